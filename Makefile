@@ -1,0 +1,41 @@
+VENV := .venv
+BIN := $(VENV)/bin
+PYTHON := python$(shell cat .python-version)
+
+.PHONY: install demo test lint board-python
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml .python-version
+	@if $(PYTHON) -V >/dev/null 2>&1; then $(PYTHON) -m venv $(VENV); \
+	elif command -v uv >/dev/null; then uv venv --seed --allow-existing --python $(PYTHON) $(VENV); \
+	else echo "edgenas needs $(PYTHON). Install it, or install uv, which fetches it." >&2; exit 1; fi
+	$(BIN)/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'
+	touch $@
+
+# The demo's quick table stays out of your own edgenas folder.
+demo: install
+	@set -ex; mkdir -p runs; folder=$$(mktemp -d runs/demo-XXXX); export EDGENAS_HOME=$$folder/home; \
+	$(BIN)/edgenas profile --device cpu --minutes 0.5; \
+	$(BIN)/edgenas search --device cpu --data digits --minutes 2.5 --out $$folder/digits; \
+	$(BIN)/edgenas export $$folder/digits; \
+	$(BIN)/edgenas validate $$folder/digits --data digits
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Python 3.6, as on a Jetson Nano, for the tests that play a board. They skip without it.
+board-python: $(VENV)/board/installed
+
+$(VENV)/board/installed: | $(VENV)/installed
+	@old=$$(ls -d "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.6*/bin/python 2>/dev/null | tail -n 1); \
+	if [ -n "$$old" ]; then "$$old" -m venv $(VENV)/board; \
+	else micromamba create --yes --quiet --prefix $(CURDIR)/$(VENV)/board --channel conda-forge python=3.6 pip; fi
+	$(VENV)/board/bin/python -m pip install --quiet pip==21.3.1
+	$(VENV)/board/bin/python -m pip install --quiet --only-binary :all: onnxruntime==1.10.0
+	touch $@

@@ -1,0 +1,1 @@
+"""A network as frozen data: primitive ops, blocks, shapes and costs."""

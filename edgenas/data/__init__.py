@@ -1,0 +1,1 @@
+"""Labelled images: finding, decoding and splitting them."""

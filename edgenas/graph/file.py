@@ -1,0 +1,74 @@
+"""Opens an ONNX file, ours or anyone's."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from edgenas.arch.ops import Shape
+from edgenas.errors import UserError
+
+_LARGEST_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class OnnxFile:
+    path: Path
+    model: onnx.ModelProto
+
+    @property
+    def metadata(self) -> dict[str, object]:
+        """The properties that hold JSON."""
+        values = {}
+        for each in self.model.metadata_props:
+            with suppress(ValueError, RecursionError):
+                values[each.key] = json.loads(each.value)
+        return values
+
+    @property
+    def image_input(self) -> onnx.ValueInfoProto:
+        # Old files list their weights as inputs too.
+        constants = {each.name for each in self.model.graph.initializer}
+        inputs = [each for each in self.model.graph.input if each.name not in constants]
+        if len(inputs) != 1 or len(inputs[0].type.tensor_type.shape.dim) != 4:
+            raise UserError(
+                f"{self.path} is not an image model: it needs one input, [batch, channels, height, width]."
+            )
+        return inputs[0]
+
+    @property
+    def input_shape(self) -> Shape:
+        batch, *sizes = (each.dim_value for each in self.image_input.type.tensor_type.shape.dim)
+        if min(sizes) < 1:
+            raise UserError(
+                f"{self.path} leaves its image size open. Export it with a fixed height and width."
+            )
+        if batch > 1:
+            raise UserError(
+                f"{self.path} takes batches of {batch}. Export it with a batch of 1, or a dynamic one."
+            )
+        return Shape(*sizes)
+
+
+def open_onnx(path: Path, with_weights: bool = True) -> OnnxFile:
+    """`with_weights` also reads any that are kept in files beside it, as torch's exporter leaves them."""
+    try:
+        if path.stat().st_size > _LARGEST_BYTES:
+            raise UserError(f"{path} is over the limit of 1 GiB for a model.")
+        model = onnx.load(path, format="protobuf", load_external_data=with_weights)
+    except OSError as error:
+        raise UserError(
+            f"Cannot read {error.filename or path}: {error.strerror}. Give the path of an .onnx file."
+        ) from error
+    except onnx.checker.ValidationError as error:
+        raise UserError(f"The weights of {path} cannot be read: {error}") from error
+    except DecodeError, ValueError:
+        model = onnx.ModelProto()
+    if not model.graph.node:
+        raise UserError(
+            f"{path} is not an ONNX model. Give a file from `edgenas export` or `torch.onnx.export`."
+        )
+    return OnnxFile(path, model)

@@ -1,0 +1,1 @@
+"""Devices, the agent that measures on them, and their tables."""

@@ -1,0 +1,1 @@
+"""Surrogates that guess a score before it is paid for."""

@@ -1,0 +1,158 @@
+"""Models and their figures, as text."""
+
+from collections.abc import Sequence
+from math import sqrt
+from pathlib import Path
+
+from edgenas.report.grid import grid
+from edgenas.runs.estimate import Estimation
+from edgenas.runs.record import Figures, Model, Run, TableSummary
+from edgenas.runs.validate import Validation
+from edgenas.units import megabytes
+
+
+def latency_text(latency_ms: float, source: str, extrapolated: bool = False) -> str:
+    return f"{latency_ms:.{3 if latency_ms < 1 else 2}f} ms {source}{', extrapolated' * (extrapolated and source != 'measured')}"
+
+
+def predicted_cells(figures: Figures) -> list[str]:
+    return [
+        f"{figures.accuracy_pct:.1f}% {figures.accuracy_source}",
+        latency_text(figures.latency_ms, figures.latency_source, figures.extrapolated),
+        f"{megabytes(figures.memory_bytes)} {figures.memory_source}",
+    ]
+
+
+def table_note(table: TableSummary, extrapolated: Sequence[bool]) -> str:
+    """The table's error is quoted only for figures that its evidence covers."""
+    kind = (
+        "An estimate, not measured on this device, for"
+        if table.source == "estimated"
+        else "Table measured on"
+    )
+    lines = [f"{kind} {table.identity}."]
+    if not all(extrapolated):
+        scope = " It does not hold for figures marked extrapolated." * any(extrapolated)
+        lines.append(
+            f"Its mean latency error is {table.error.latency_pct:.1f}%, on {table.error.networks} networks left out of its fit.{scope}"
+        )
+    if any(extrapolated):
+        lines.append(
+            "Extrapolated: nothing measured covers that size or latency, so the error there is unknown."
+        )
+    return "\n".join(lines)
+
+
+def _accuracy_notes(models: Sequence[Model]) -> list[str]:
+    notes = []
+    for model in models:
+        if model.data is None:
+            notes.append(
+                "Predicted accuracy is ImageNet top-1, from a published benchmark. Those models are untrained."
+            )
+            continue
+        peers = [each.accuracy_pct / 100 for each in models if each.data == model.data]
+        share = min(sum(peers) / len(peers), 1 - 1 / (model.data.test_images + 2))
+        doubt = 196 * sqrt(share * (1 - share) / model.data.test_images)
+        notes.append(
+            f"Accuracy is measured on {model.data.test_images} images of {model.data.source} that neither training "
+            f"nor choosing saw: ±{doubt:.1f} points at 95%, so near neighbours may swap places."
+        )
+    return list(dict.fromkeys(notes))
+
+
+def _model_grid(models: Sequence[Model]) -> str:
+    rows = [
+        [
+            model.id,
+            *predicted_cells(model),
+            f"{model.macs / 1e6:.1f}M",
+            f"{model.architecture.parent}, {model.architecture.input_px} px",
+            f"{model.epochs:g} epochs" if model.trained else "untrained",
+        ]
+        for model in models
+    ]
+    return grid(["id", "accuracy", "latency", "memory", "MACs", "from", "training"], rows)
+
+
+def run_text(run: Run) -> str:
+    sections = [
+        (f"Front for {run.device}: {run.identity}", run.front),
+        ("Over budget, so not on the front", run.over_budget),
+        ("Stock networks, for comparison", run.stock),
+    ]
+    notes = _accuracy_notes(run.front + run.over_budget)
+    if run.stock:
+        notes.append(
+            "The stock networks are the uncut parents; longer training would add a little to those with few epochs."
+        )
+    if untimed := [model.extrapolated for model in run.models if model.latency_source != "measured"]:
+        notes.append(table_note(run.table, untimed))
+    return "\n\n".join(
+        [*(f"{title}\n{_model_grid(models)}" for title, models in sections if models), "\n".join(notes)]
+    )
+
+
+def export_text(run: Run, files: Sequence[tuple[Model, Path]]) -> str:
+    models = [model for model, _ in files]
+    rows = [
+        [path, *predicted_cells(model), "trained" if model.trained else "UNTRAINED"] for model, path in files
+    ]
+    notes = [f"For {run.device}: {run.identity}."]
+    if untimed := [model.extrapolated for model in models if model.latency_source != "measured"]:
+        notes = [table_note(run.table, untimed)]
+    if not all(model.trained for model in models):
+        notes.append(
+            "Untrained files hold random weights: they can be timed, but classify nothing until `edgenas train`."
+        )
+    return "\n".join([grid(["file", "accuracy", "latency", "memory", "weights"], rows), "", *notes])
+
+
+def validation_text(validation: Validation) -> str:
+    with_energy = any(model.energy_mj for model in validation.models)
+    rows = []
+    for model in validation.models:
+        before = model.predicted
+        accuracy, latency, memory = predicted_cells(before) if before else "---"
+        row = [
+            model.path,
+            "-" if model.accuracy_pct is None else f"{model.accuracy_pct:.1f}% of {model.test_images}",
+            accuracy,
+            latency_text(model.latency_ms, "").strip(),
+            latency,
+            megabytes(model.memory_bytes),
+            memory,
+        ]
+        rows.append(row + [f"{model.energy_mj or 0:.2f} mJ"] * with_energy)
+    headers = [
+        f"{quantity}\n{when}"
+        for quantity in ("accuracy", "latency", "memory")
+        for when in ("measured now", "at search")
+    ]
+    broken = [
+        f"Over budget: {model.path}: {reason}."
+        for model in validation.models
+        for reason in model.broken_budgets
+    ]
+    table = grid(["file", *headers, *["energy\nmeasured now"] * with_energy], rows)
+    return "\n".join([f"Measured on {validation.identity}", table, *validation.warnings, *broken])
+
+
+def estimation_text(estimation: Estimation) -> str:
+    sections = []
+    for model in estimation.models:
+        latency = latency_text(model.latency_ms, model.latency_source, model.extrapolated)
+        rows = [
+            [
+                layer.name,
+                layer.kind,
+                latency_text(layer.latency_ms, model.latency_source),
+                f"{layer.latency_ms / model.latency_ms:.0%}",
+            ]
+            for layer in model.costliest_layers
+        ]
+        title = f"{model.path}: {latency}; {megabytes(model.memory_bytes)} {model.memory_source}; {model.macs / 1e6:.1f}M MACs"
+        sections.append(f"{title}\n{grid(['costliest layers', 'kind', 'latency', 'share'], rows)}")
+    return "\n\n".join(
+        [*sections, table_note(estimation.table, [model.extrapolated for model in estimation.models])]
+    )

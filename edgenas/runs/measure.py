@@ -1,0 +1,78 @@
+"""Measures finished ONNX files: their cost on a device, and their accuracy on images."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import batched
+from statistics import median
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from edgenas.data.decode import Preprocessing, centre_crop
+from edgenas.data.image_set import read_each
+from edgenas.data.samples import Sample
+from edgenas.errors import UserError
+from edgenas.hardware.bench import Bench
+from edgenas.hardware.sensors import Conditions
+
+_ATTEMPTS = 4
+_SUSPICIOUS_RATIO = 1.1
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """`predict` takes a stack of single inputs and gives an index into `labels` for each."""
+
+    preprocessing: Preprocessing
+    labels: Sequence[str]
+    predict: Callable[[NDArray[np.float32]], list[int]]
+
+
+def run_here(model: bytes) -> Callable[[NDArray[np.float32]], list[int]]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return lambda inputs: [int(session.run(None, {"image": each})[0].argmax()) for each in inputs]
+
+
+def accuracies_pct(
+    classifiers: Sequence[Classifier], samples: Sequence[Sample], on_images: Callable[[int], object] = int
+) -> tuple[list[float], int]:
+    """From the original files, prepared as the models' metadata says. Also gives how many could be read."""
+    sizes = {(each.preprocessing.height_px, each.preprocessing.width_px) for each in classifiers}
+    correct = np.zeros(len(classifiers))
+    total = 0
+    decoded = read_each(samples, lambda image: {size: centre_crop(image, *size) for size in sizes})
+    for batch in batched(decoded, 32, strict=False):
+        for index, classifier in enumerate(classifiers):
+            steps = classifier.preprocessing
+            inputs = np.stack([steps.normalise(crops[steps.height_px, steps.width_px]) for _, crops in batch])
+            answers = zip(classifier.predict(inputs), batch, strict=True)
+            correct[index] += sum(
+                classifier.labels[answer] == sample.label for answer, (sample, _) in answers
+            )
+        total += len(batch)
+        on_images(len(batch))
+    if not total:
+        raise UserError("None of the test images could be read. Replace the files named above.")
+    return [round(float(100 * count / total), 3) for count in correct], total
+
+
+def steady_latencies_ms(
+    bench: Bench, names: Sequence[str], expected_ms: Sequence[float | None], seconds: float
+) -> tuple[list[float], Conditions]:
+    """Times again while all run slower than expected, as that is more often a busy spell than the truth.
+
+    Every figure is from one attempt, the quickest, so that they can be compared.
+    """
+    attempts = []
+    for _ in range(_ATTEMPTS):
+        attempts.append(bench.latencies_ms(names, seconds))
+        ratios = [
+            timed / expected for timed, expected in zip(attempts[-1][0], expected_ms, strict=True) if expected
+        ]
+        if not ratios or median(ratios) < _SUSPICIOUS_RATIO:
+            break
+    return min(attempts, key=lambda attempt: np.log(attempt[0]).sum())

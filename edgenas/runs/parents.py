@@ -1,0 +1,146 @@
+"""Finds the input size and the parents that suit the images, and tunes them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import log
+
+from edgenas.clock import Clock
+from edgenas.graph.weights import Weights
+from edgenas.runs.budgets import Limits
+from edgenas.runs.contender import Contender
+from edgenas.runs.session import Images, Session
+from edgenas.spaces.carved import INPUT_SIZES_PX, CarvedSpace
+from edgenas.spaces.parent import Parent
+from edgenas.training.classifier import judge, judge_untrained, set_classifier, without_classifier
+from edgenas.training.fine_tune import fine_tune, parent_recipe
+from edgenas.training.lesson import Lesson, choose_augmentation, lesson_views
+from edgenas.training.module import Network
+from edgenas.training.views import Augmentation
+
+_PROBE_SIZES_PX = (64, 96, 128, 160, 192, 224)
+# Even tiny images are best read enlarged, as the parents learnt on large ones.
+_ALWAYS_WORTH_PX = 128
+_TRIAL_PX = 96
+_SHORTEST_TRIAL_S = 10
+# How much error, in logs, each choice gives up to take 1/e of the time.
+_SIZE_THRIFT = 0.05
+_TEACHER_THRIFT = 0.02
+_DONOR_THRIFT = 0.15
+_FEWEST_TUNING_VIEWS = 7000
+# Carving reaches down to about this share of a parent's latency and stays accurate.
+_REACH = 0.2
+
+
+@dataclass(frozen=True)
+class _Trial:
+    contender: Contender
+    views_per_s: float
+
+    def demerit(self, thrift: float) -> float:
+        return log(self.contender.score.error) + thrift * self.contender.price.logs[0]
+
+
+def uncut_network(parent: Parent, size_px: int, weights: Weights, classes: int) -> Network:
+    """With an empty classifier."""
+    return without_classifier(replace(parent.chain, input_px=size_px).lower(classes), weights)
+
+
+def _smaller_px(size_px: int, steps: int) -> int:
+    return INPUT_SIZES_PX[max(INPUT_SIZES_PX.index(size_px) - steps, 0)]
+
+
+class ParentTuner:
+    """`weights` is in order of promise: a short run tries only the first two."""
+
+    def __init__(
+        self, weights: Mapping[Parent, Weights], images: Images, limits: Limits, seed: int, session: Session
+    ) -> None:
+        self.weights, self.images, self.limits, self.seed = weights, images, limits, seed
+        self.workers = session.workers
+        self.augmentation = Augmentation()
+        self.best_px = _TRIAL_PX
+
+    def study_images(self, clock: Clock) -> None:
+        """Ask the cheapest parent, untuned, how large the images should be and how they may be flipped."""
+        parent = min(self.weights, key=lambda each: each.chain.lower(2).macs)
+        fitting, held_out = self.images.fitting, self.images.held_out
+
+        def network(size_px: int) -> Network:
+            return uncut_network(parent, size_px, self.weights[parent], fitting.classes)
+
+        def study(size_px: int | None) -> float:
+            if size_px is None:
+                self.augmentation = choose_augmentation(network(_TRIAL_PX), fitting, held_out)
+            elif clock.left_s or size_px <= _TRIAL_PX:
+                return log(judge_untrained(network(size_px), fitting).error) + _SIZE_THRIFT * log(size_px**2)
+            return float("inf")
+
+        sizes_px = [size for size in _PROBE_SIZES_PX if size <= max(fitting.side_px, _ALWAYS_WORTH_PX)]
+        _, *demerits = self.workers.map(study, [None, *sizes_px])
+        self.best_px = min(zip(demerits, sizes_px, strict=True))[1]
+
+    def tune(self, trial_share: float, clock: Clock) -> tuple[list[Contender], list[Contender]]:
+        """Give every parent the same short trial, since untuned scores foretell little, and tune the best two.
+
+        Returns those two, and all the parents as their trials left them.
+        """
+        trying = clock.part(trial_share)
+        possible = [parent for parent in self.weights if self._can_keep_the_limits(parent)]
+        parents = possible[: max(2, int(trying.seconds * self.workers.count / _SHORTEST_TRIAL_S))]
+        trials = self.workers.share_time(self._trial, parents, [1] * len(parents), trying)
+
+        def plan(trial: _Trial, largest_px: int) -> tuple[Contender, int]:
+            views = trial.views_per_s * clock.left_s * min(1, self.workers.count / 2)
+            needed = min(_FEWEST_TUNING_VIEWS, 5 * len(self.images.train))
+            affordable_px = trial.contender.network.architecture.input_px * (views / needed) ** 0.5
+            return trial.contender, max(
+                size for size in INPUT_SIZES_PX if size <= max(min(affordable_px, largest_px), 64)
+            )
+
+        teacher = min(trials, key=lambda each: each.demerit(_TEACHER_THRIFT))
+        others = [each for each in trials if each is not teacher] or [teacher]
+        in_reach = [
+            each for each in others if _REACH * each.contender.price.latency_ms < self.limits.latency_ms
+        ]
+        second = min(in_reach or others, key=lambda each: each.demerit(_DONOR_THRIFT if in_reach else 10))
+        first = plan(teacher, self.best_px)
+        plans = [first, plan(second, _smaller_px(first[1] if second is teacher else self.best_px, 2))]
+        tuned = self.workers.share_time(self._tune_further, plans, [1, 1], clock)
+        return tuned, [each.contender for each in trials]
+
+    def _can_keep_the_limits(self, parent: Parent) -> bool:
+        space = CarvedSpace(parent)
+        return self.limits.allow(
+            self.limits.lookup.price(space.build(space.smallest(), self.images.train.classes))
+        )
+
+    def _trial(self, parent: Parent, clock: Clock) -> _Trial:
+        size_px = min(_TRIAL_PX, self.best_px)
+        contender, seconds = self._train(parent, size_px, self.weights[parent], (size_px,), clock)
+        return _Trial(contender, contender.epochs * len(self.images.train) / seconds)
+
+    def _tune_further(self, plan: tuple[Contender, int], clock: Clock) -> Contender:
+        tried, size_px = plan
+        # Children are often smaller, so it also sees a smaller size.
+        sizes_px = (size_px, size_px, _smaller_px(size_px, 3))
+        tuned, _ = self._train(tried.space.parent, size_px, tried.network.weights(), sizes_px, clock)
+        return replace(tuned, epochs=tried.epochs + tuned.epochs)
+
+    def _train(
+        self, parent: Parent, size_px: int, weights: Weights, sizes_px: Sequence[int], clock: Clock
+    ) -> tuple[Contender, float]:
+        """Also gives the seconds that the training itself took."""
+        images = self.images.train
+        network = uncut_network(parent, size_px, weights, images.classes)
+        watch = Clock(0)
+        set_classifier(network, self.images.fitting)
+        judging_s = watch.spent_s
+        training = Clock(max(clock.left_s - judging_s, clock.left_s / 2))
+        seed = self.seed + size_px
+        lesson = Lesson(lesson_views(images, self.augmentation, seed))
+        epochs = fine_tune(network, lesson, replace(parent_recipe(seed), sizes_px=sizes_px), training)
+        seconds = training.spent_s
+        space = CarvedSpace(parent)
+        price = self.limits.lookup.price(network.architecture)
+        score = judge(network, self.images.fitting, self.images.held_out)
+        return Contender(space, space.uncut(size_px), network, price, score, epochs), seconds

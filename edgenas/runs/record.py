@@ -1,0 +1,110 @@
+"""The format of `front.json`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat
+
+from edgenas.data.splits import Splits, set_digest
+from edgenas.files import Record
+from edgenas.hardware.sensors import Conditions
+from edgenas.hardware.table import Identity, TableError
+from edgenas.runs.budgets import Budgets
+from edgenas.runs.target import Lookup
+from edgenas.spaces.units import Chain
+
+type Source = Literal["measured", "table", "estimated"]
+
+
+class Outline(Record):
+    """An architecture for people to read. The graph itself is stored with the weights."""
+
+    parent: str
+    input_px: int
+    blocks: list[str]
+    genes: list[int] | None
+
+    @classmethod
+    def of(cls, parent: str, chain: Chain, genes: list[int] | None = None) -> Outline:
+        return cls(parent=parent, input_px=chain.input_px, blocks=chain.describe(), genes=genes)
+
+
+class DataSummary(Record):
+    source: str
+    labels: list[str]
+    train_images: int
+    choose_images: int
+    test_images: int
+    training_set: str
+
+    @classmethod
+    def of(cls, source: str | Path, splits: Splits, test_images: int) -> DataSummary:
+        return cls(
+            source=str(source),
+            labels=splits.labels,
+            train_images=len(splits.train),
+            choose_images=len(splits.choose),
+            test_images=test_images,
+            training_set=set_digest(splits.seen_digests),
+        )
+
+
+class Figures(Record):
+    accuracy_pct: float
+    accuracy_source: Literal["measured", "predicted"]
+    latency_ms: PositiveFloat
+    latency_source: Source
+    table_latency_ms: float
+    extrapolated: bool
+    memory_bytes: int
+    memory_source: Source
+
+
+class Model(Figures):
+    id: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,63}$")]  # it names files
+    macs: int
+    params: int
+    trained: bool
+    epochs: float
+    revision: NonNegativeInt
+    data: DataSummary | None
+    architecture: Outline
+
+
+class TableSummary(Record):
+    identity: Identity
+    source: Literal["table", "estimated"]
+    origin: str
+    error: TableError
+    conditions: Conditions
+
+    @classmethod
+    def of(cls, lookup: Lookup) -> TableSummary:
+        table = lookup.table
+        return cls(
+            identity=table.identity,
+            source=lookup.source,
+            origin=table.origin,
+            error=table.error,
+            conditions=table.conditions,
+        )
+
+
+class Run(Record):
+    format_version: Literal[1]
+    id: str
+    device: str
+    identity: Identity
+    table: TableSummary
+    space: str
+    seed: int
+    budgets: Budgets
+    evaluations: int
+    seconds: float
+    front: list[Model]
+    stock: list[Model]
+    over_budget: list[Model]
+
+    @property
+    def models(self) -> list[Model]:
+        return self.front + self.stock + self.over_budget

@@ -1,0 +1,116 @@
+"""Turns finished networks into a run's models: timed where the device is at hand, and scored on test images."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgenas.clock import Clock
+from edgenas.data.decode import Preprocessing
+from edgenas.data.splits import Splits
+from edgenas.graph.write import Precision, network_to_onnx
+from edgenas.hardware.bench import Bench
+from edgenas.runs.budgets import RETEST_MARGIN, Budgets
+from edgenas.runs.folder import StoredNetwork
+from edgenas.runs.measure import Classifier, accuracies_pct, run_here, steady_latencies_ms
+from edgenas.runs.record import DataSummary, Model, Outline
+from edgenas.runs.target import Lookup
+
+_TIMING_S = 6
+
+
+@dataclass(frozen=True)
+class Result:
+    model: Model
+    network: StoredNetwork
+
+
+def from_table(
+    network: StoredNetwork, outline: Outline, lookup: Lookup, epochs: float = 0, accuracy_pct: float = 0
+) -> Result:
+    """With a predicted accuracy, until `with_accuracy` measures one."""
+    architecture = network.architecture
+    price = lookup.price(architecture)
+    model = Model(
+        id="unnamed",
+        accuracy_pct=accuracy_pct,
+        accuracy_source="predicted",
+        latency_ms=round(price.latency_ms, 5),
+        latency_source=lookup.source,
+        table_latency_ms=round(price.latency_ms, 5),
+        extrapolated=lookup.is_extrapolated(architecture.input_px, price.latency_ms),
+        memory_bytes=price.memory_bytes,
+        memory_source=lookup.memory_source,
+        macs=architecture.macs,
+        params=architecture.params,
+        trained=bool(network.weights),
+        epochs=round(epochs, 1),
+        revision=0,
+        data=None,
+        architecture=outline,
+    )
+    return Result(model, network)
+
+
+def changed(result: Result, **fields: object) -> Result:
+    return Result(result.model.model_copy(update=fields), result.network)
+
+
+def _onnx(result: Result, precision: Precision) -> bytes:
+    return network_to_onnx(result.network.architecture, result.network.weights, precision=precision)
+
+
+def with_timings(results: Sequence[Result], bench: Bench | None, clock: Clock) -> list[Result]:
+    if bench is None or not results:
+        return list(results)
+    names = [bench.load(_onnx(result, bench.settings.precision)) for result in results]
+    expected_ms = [
+        each.model.table_latency_ms if each.model.latency_source != "estimated" else None for each in results
+    ]
+    latencies_ms, _ = steady_latencies_ms(bench, names, expected_ms, min(_TIMING_S, clock.seconds / 40))
+    timed = [
+        changed(
+            result,
+            latency_ms=round(latency_ms, 5),
+            latency_source="measured",
+            memory_bytes=bench.memory_bytes(name),
+            memory_source="measured",
+        )
+        for result, name, latency_ms in zip(results, names, latencies_ms, strict=True)
+    ]
+    bench.unload()
+    return timed
+
+
+def with_accuracy(
+    results: Sequence[Result], source: str | Path, splits: Splits, precision: Precision
+) -> list[Result]:
+    """From the very graphs that `export` writes."""
+    classifiers = []
+    for result in results:
+        size_px = result.network.architecture.input_px
+        classifiers.append(
+            Classifier(Preprocessing(size_px, size_px), splits.labels, run_here(_onnx(result, precision)))
+        )
+    accuracies, images = accuracies_pct(classifiers, splits.test)
+    pairs = zip(results, accuracies, strict=True)
+    data = DataSummary.of(source, splits, images)
+    return [
+        changed(result, accuracy_pct=value, accuracy_source="measured", data=data) for result, value in pairs
+    ]
+
+
+def numbered(results: Sequence[Result]) -> list[Result]:
+    ordered = sorted(results, key=lambda result: result.model.latency_ms)
+    return [changed(result, id=f"m{number}") for number, result in enumerate(ordered, 1)]
+
+
+def divide_by_budget(models: Iterable[Model], budgets: Budgets) -> tuple[list[Model], list[Model]]:
+    """Those that keep the budgets and those that do not, each by latency."""
+
+    def keeps(model: Model) -> bool:
+        # A timed model must leave room for the next timing to come out a little slower.
+        margin = RETEST_MARGIN if model.latency_source == "measured" else 1
+        return not budgets.broken_by(margin * model.latency_ms, model.memory_bytes, model.accuracy_pct)
+
+    ordered = sorted(models, key=lambda model: model.latency_ms)
+    return [model for model in ordered if keeps(model)], [model for model in ordered if not keeps(model)]

@@ -1,0 +1,156 @@
+"""`edgenas search`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+from edgenas.arch.network import Architecture
+from edgenas.clock import Clock
+from edgenas.data.samples import find_samples
+from edgenas.data.splits import Splits, split
+from edgenas.errors import UserError
+from edgenas.graph.write import network_to_onnx
+from edgenas.hardware.pricing import Price
+from edgenas.messages import say
+from edgenas.runs.budgets import Limits
+from edgenas.runs.folder import StoredNetwork, choose_run_path, creating
+from edgenas.runs.profile import profile_target
+from edgenas.runs.record import Outline, Run, TableSummary
+from edgenas.runs.request import Request
+from edgenas.runs.results import (
+    Result,
+    changed,
+    divide_by_budget,
+    from_table,
+    numbered,
+    with_accuracy,
+    with_timings,
+)
+from edgenas.runs.target import DeviceChoice, Lookup, Target, open_target
+from edgenas.spaces.carved import CarvedSpace
+from edgenas.spaces.catalogue import benchmark_space, parents_of
+from edgenas.spaces.once_for_all import OnceForAll
+from edgenas.spaces.parent import IMAGENET_CLASSES
+
+_PROFILING_SHARE = 0.07
+
+
+@dataclass(frozen=True)
+class _Findings:
+    space: str
+    lookup: Lookup
+    front: list[Result]
+    stock: list[Result]
+    evaluations: int
+    splits: Splits | None = None
+
+
+def search(choice: DeviceChoice, request: Request) -> tuple[Run, Path]:
+    clock = Clock.from_minutes(request.minutes)
+    with open_target(choice) as target:
+        path = choose_run_path(request.out, target.device.name)
+        if request.data is None:
+            findings = _search_predictions(target, request, clock)
+        else:
+            findings = _search_images(target, request, request.data, clock)
+    front, over_budget = divide_by_budget((each.model for each in findings.front), request.budgets)
+    run = Run(
+        format_version=1,
+        id=uuid4().hex,
+        device=target.device.name,
+        identity=target.bench.identity if target.bench else findings.lookup.table.identity,
+        table=TableSummary.of(findings.lookup),
+        space=findings.space,
+        seed=request.seed,
+        budgets=request.budgets,
+        evaluations=findings.evaluations,
+        seconds=round(clock.spent_s, 1),
+        front=front,
+        stock=sorted((each.model for each in findings.stock), key=lambda model: model.latency_ms),
+        over_budget=over_budget,
+    )
+    with creating(path) as folder:
+        for result in findings.front + findings.stock:
+            folder.write_network(result.model, result.network)
+        folder.write_seen(set(findings.splits.seen_digests if findings.splits else ()))
+        findings.lookup.table.save(folder.table_path)
+        folder.write(run)
+    if not run.front:
+        raise _nothing_fits(run, path)
+    return run, path
+
+
+def _nothing_fits(run: Run, path: Path) -> UserError:
+    fastest = run.over_budget[0]
+    best = max(run.over_budget, key=lambda model: model.accuracy_pct)
+    return UserError(
+        f"No model met every budget. The fastest takes {fastest.latency_ms:.3g} ms ({fastest.latency_source}); "
+        f"the most accurate has {best.accuracy_pct:.1f}% ({best.accuracy_source}). Loosen a budget, or take one "
+        f"anyway: `edgenas export {path} --pick {best.id}`."
+    )
+
+
+def _limits(target: Target, request: Request, smallest: list[Architecture], minutes: float) -> Limits:
+    """Profiles a device that is at hand and has no table of its own, unless no budget could be met anyway."""
+    lookup = target.lookup()
+    if (bench := target.bench) and lookup is None:
+        names = [bench.load(network_to_onnx(each, precision=bench.settings.precision)) for each in smallest]
+        if request.budgets.max_latency_ms or request.budgets.max_memory_bytes is not None:
+            latencies_ms, _ = bench.latencies_ms(names, 0.3)
+            prices = [
+                Price(ms, bench.memory_bytes(name)) for ms, name in zip(latencies_ms, names, strict=True)
+            ]
+            request.budgets.check_possible(prices, f"measured on {bench.identity.hardware}")
+        say(
+            f"No table for {bench.identity} yet, so a quick profile comes first. `edgenas profile` makes a better one."
+        )
+        lookup = Lookup(profile_target(target, minutes)[0], "table")
+    return Limits.within(request.budgets, lookup or target.require_lookup(), smallest)
+
+
+def _search_images(target: Target, request: Request, data: str | Path, clock: Clock) -> _Findings:
+    space = request.space or "all"
+    parents = parents_of(space)
+    splits = split(find_samples(data))
+    smallest = [carved.build(carved.smallest(), len(splits.labels)) for carved in map(CarvedSpace, parents)]
+    if lookup := target.lookup() if target.bench else target.require_lookup():
+        Limits.within(request.budgets, lookup, smallest)
+
+    # torch takes seconds to import, so whatever can be refused without it comes first.
+    from edgenas.runs.image_search import search_images
+    from edgenas.runs.session import load_images, load_parents, open_session
+
+    weights = load_parents(parents, request.weights)
+    images = load_images(splits, clock)
+    limits = _limits(target, request, smallest, _PROFILING_SHARE * request.minutes)
+    with open_session("Searching", clock, images) as session:
+        outcome = search_images(weights, images, limits, request, session)
+
+    say("Measuring the finalists.")
+    results = []
+    for each in outcome.finalists + outcome.stock:
+        network = StoredNetwork(each.network.architecture, each.network.weights())
+        outline = Outline.of(each.space.parent.name, each.space.chain(each.genes))
+        results.append(from_table(network, outline, limits.lookup, each.epochs))
+    precision = (target.bench.identity if target.bench else limits.lookup.table.identity).precision
+    results = with_accuracy(results, data, splits, precision)
+    results = with_timings(results, target.bench, clock)
+    finalists, stock = results[: len(outcome.finalists)], results[len(outcome.finalists) :]
+    stock = [
+        changed(each, id=f"{(outline := each.model.architecture).parent}-{outline.input_px}")
+        for each in stock
+    ]
+    return _Findings(space, limits.lookup, numbered(finalists), stock, outcome.evaluations, splits)
+
+
+def _search_predictions(target: Target, request: Request, clock: Clock) -> _Findings:
+    from edgenas.runs.predicted_search import search_predictions  # pymoo is slow to import
+
+    space = benchmark_space(request.space or OnceForAll.name)
+    limits = _limits(
+        target, request, [space.build(space.smallest(), IMAGENET_CLASSES)], _PROFILING_SHARE * request.minutes
+    )
+    results, evaluations = search_predictions(space, limits, request, clock.part(0.6))
+    return _Findings(
+        space.name, limits.lookup, numbered(with_timings(results, target.bench, clock)), [], evaluations
+    )

@@ -1,0 +1,72 @@
+"""What every workflow that trains has around its training: images, weights, a clock and a progress bar."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgenas.clock import Clock
+from edgenas.data.image_set import ImageSet, load_sets, read_each
+from edgenas.data.splits import Splits
+from edgenas.errors import UserError
+from edgenas.graph.weights import Weights
+from edgenas.messages import progress, say
+from edgenas.spaces.parent import Parent
+from edgenas.training.machine import Workers, start_workers, torch_device
+from edgenas.training.pretrained import checkpoint_path, load_parent
+
+_FINISHING_S = 7
+_INFERENCE_S_PER_IMAGE = 0.008  # for all of a run's models together
+
+
+@dataclass(frozen=True)
+class Images:
+    """`fitting` and `held_out` are parts of the training and choosing images, small enough to score on quickly."""
+
+    train: ImageSet
+    both: ImageSet
+    fitting: ImageSet
+    held_out: ImageSet
+    finishing_s: float
+
+
+@dataclass(frozen=True)
+class Session:
+    workers: Workers
+    clock: Clock
+    announce: Callable[[str], object]
+
+
+def load_parents(parents: Iterable[Parent], folder: Path | None) -> dict[Parent, Weights]:
+    return {parent: load_parent(parent, checkpoint_path(parent, folder)) for parent in parents}
+
+
+def load_images(splits: Splits, clock: Clock) -> Images:
+    """Also times a few test images, since all of them must be decoded, at full size, before the run ends."""
+    watch = Clock(0)
+    trial = splits.test[:: max(1, len(splits.test) // (4 * (os.process_cpu_count() or 1)))]
+    if not any(read_each(trial, lambda _: None)) and not any(read_each(splits.test, lambda _: None)):
+        raise UserError("None of the test images could be read. Replace the files named above.")
+    finishing_s = _FINISHING_S + len(splits.test) * (watch.spent_s / len(trial) + _INFERENCE_S_PER_IMAGE)
+    train, choose, both = load_sets([splits.train, splits.choose], splits.labels)
+    say(
+        f"{len(splits.labels)} classes: {len(train)} images to train on, {len(choose)} to choose on and "
+        f"{len(splits.test)} to test on. Training on the {'GPU' if torch_device().type == 'cuda' else 'CPU'}."
+    )
+    count = max(int(min(800, max(200, 2 * clock.left_s))), 4 * train.classes)
+    return Images(train, both, train.head(count), choose.head(count // 2), finishing_s)
+
+
+@contextmanager
+def open_session(title: str, clock: Clock, images: Images) -> Iterator[Session]:
+    """Its clock leaves time to measure the results."""
+    clock = Clock(max(clock.left_s - images.finishing_s, clock.left_s / 4, 1))
+    with progress(title, clock.seconds) as bar:
+
+        def tick() -> None:
+            bar.update(min(clock.spent_s, clock.seconds) - bar.n)
+
+        with start_workers(tick) as workers:
+            yield Session(workers, clock, bar.set_postfix_str)
+        bar.update(clock.seconds - bar.n)

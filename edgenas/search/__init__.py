@@ -1,0 +1,1 @@
+"""Search strategies. They see genes, objectives and constraints, never networks."""

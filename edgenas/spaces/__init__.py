@@ -1,0 +1,1 @@
+"""Search spaces: genes in, an architecture out."""

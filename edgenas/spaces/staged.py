@@ -1,0 +1,51 @@
+"""What the spaces with published ImageNet accuracies have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+import numpy as np
+
+from edgenas.arch.network import Architecture
+from edgenas.spaces.parent import Parent
+from edgenas.spaces.space import Genes
+from edgenas.spaces.units import Chain
+
+
+class StagedSpace(ABC):
+    """`columns` gives, for each list in the benchmark's table, the values that each of its places takes.
+
+    The genes are those lists, one after another. `parent` has the same stages, and lends its weights.
+    """
+
+    name: str
+    parent: Parent
+    columns: Mapping[str, list[tuple[int, ...]]]
+
+    def __init__(self) -> None:
+        self._options = [options for column in self.columns.values() for options in column]
+        self.option_counts: Genes = np.array([len(options) for options in self._options])
+
+    def decode(self, genes: Genes) -> list[list[int]]:
+        values = iter([options[gene] for options, gene in zip(self._options, genes.tolist(), strict=True)])
+        return [[next(values) for _ in column] for column in self.columns.values()]
+
+    def encode(self, row: Mapping[str, str]) -> Genes:
+        values = [int(value) for column in self.columns for value in row[column].split()]
+        return self.canonical(
+            np.array([options.index(value) for options, value in zip(self._options, values, strict=True)])
+        )
+
+    def canonical(self, genes: Genes) -> Genes:
+        return genes
+
+    def smallest(self) -> Genes:
+        return np.zeros_like(self.option_counts)
+
+    def sample(self, random: np.random.Generator) -> Genes:
+        return self.canonical(random.binomial(self.option_counts - 1, random.uniform()))
+
+    def build(self, genes: Genes, classes: int) -> Architecture:
+        return self.chain(genes).lower(classes)
+
+    @abstractmethod
+    def chain(self, genes: Genes) -> Chain: ...

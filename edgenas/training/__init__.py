@@ -1,0 +1,1 @@
+"""Everything that runs in torch: parents, carving and fine-tuning."""

@@ -1,0 +1,102 @@
+"""What networks train on: random views of the images and, for students, a teacher's answer to each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.model_selection import KFold, cross_val_score
+from torch import Tensor
+
+from edgenas.clock import Clock
+from edgenas.data.image_set import ImageSet
+from edgenas.training.classifier import classifier_of, fit_one_hot, labels_of, score
+from edgenas.training.features import FeatureReader
+from edgenas.training.machine import Workers
+from edgenas.training.module import Network
+from edgenas.training.ridge import overfit_penalty, regress
+from edgenas.training.views import Augmentation, Views, whole_batches
+
+_FEATURE_DIRECTIONS = 128
+_CHUNK = 256
+_VIEWS_PER_IMAGE = 30
+_MOST_VIEWS = 100_000
+_TRIAL_IMAGES = 500
+_MOST_ERROR_RATIO = 1.15
+_THUMBNAIL_PX = 8
+_MOST_NOTICED = 0.8  # chance is a half
+
+
+@dataclass(frozen=True)
+class Answers:
+    logits: Tensor
+    features: Tensor
+
+
+@dataclass(frozen=True)
+class Lesson:
+    views: Views
+    teacher: Answers | None = None
+
+    def only(self, images: ImageSet) -> Lesson:
+        positions = np.flatnonzero(np.isin(self.views.rows, images.rows))
+        rows = torch.from_numpy(positions)
+        answers = self.teacher and Answers(self.teacher.logits[rows], self.teacher.features[rows])
+        return Lesson(self.views.subset(positions, images), answers)
+
+
+def lesson_views(images: ImageSet, augmentation: Augmentation, seed: int) -> Views:
+    return Views(images, min(_VIEWS_PER_IMAGE * len(images), _MOST_VIEWS), augmentation, seed)
+
+
+def teach(teacher: Network, views: Views, workers: Workers, clock: Clock) -> Lesson:
+    """The lesson holds as many of the views as the teacher got through in time."""
+    (reader,) = workers.map(FeatureReader, [teacher])
+    first = reader.read(views.batches(reader.size_px, 4 * _CHUNK))
+    mean = first.mean(0)
+    _, spreads, directions = torch.linalg.svd(first - mean, full_matrices=False)
+    # Half whitened: the strongest directions only repeat the logits.
+    spreads = spreads[:_FEATURE_DIRECTIONS].clamp(min=1e-3 * spreads[0].item() + 1e-9)
+    projection = directions[:_FEATURE_DIRECTIONS].T * (len(first) / (spreads * spreads.sum())).sqrt()
+
+    def answer(features: Tensor) -> Answers:
+        return Answers(classifier_of(teacher)(features), (features - mean) @ projection)
+
+    def answer_chunk(start: int) -> Answers:
+        return answer(reader.read(views.batches(reader.size_px, start + _CHUNK, start)))
+
+    parts = [answer(first)]
+    starts = range(len(first), len(views), _CHUNK)
+    for place in range(0, len(starts), workers.count):
+        if clock.left_s:
+            parts += workers.map(answer_chunk, starts[place : place + workers.count])
+    answers = Answers(
+        torch.cat([each.logits for each in parts]), torch.cat([each.features for each in parts])
+    )
+    return Lesson(views.subset(np.arange(len(answers.logits)), views.images), answers)
+
+
+def choose_augmentation(network: Network, fitting: ImageSet, held_out: ImageSet) -> Augmentation:
+    """Keep the flips that make images which could have been in the set, and with the same label."""
+    reader = FeatureReader(network)
+    fitting = fitting.head(_TRIAL_IMAGES)
+    classifier = fit_one_hot(reader.of(fitting), fitting)
+
+    def error(axes: tuple[int, ...]) -> float:
+        features = reader.read(batch.flip(axes) for batch in whole_batches(held_out, reader.size_px))
+        return score(classifier(features), labels_of(held_out)).error
+
+    # Pretrained features have learnt to ignore flips, so it takes plain pixels to notice one.
+    thumbnails = torch.cat(list(whole_batches(fitting, _THUMBNAIL_PX)))
+
+    def share_noticed(axis: int) -> float:
+        pairs = torch.stack([thumbnails, thumbnails.flip(axis)], 1).flatten(0, 1).flatten(1).cpu().numpy()
+        flipped = np.arange(len(pairs)) % 2
+        detector = ExtraTreesClassifier(50, random_state=0)
+        return float(cross_val_score(detector, pairs, flipped, cv=KFold(2)).mean())
+
+    most_error = _MOST_ERROR_RATIO * error(())
+    mirror, upside_down = (
+        error((axis,)) < most_error and share_noticed(axis) < _MOST_NOTICED for axis in (3, 2)
+    )
+    return Augmentation(mirror=mirror, upside_down=upside_down)

@@ -1,0 +1,113 @@
+"""The torch module of an architecture."""
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from edgenas.arch import ops
+from edgenas.arch.network import Architecture
+from edgenas.graph.weights import Array, Weights
+
+type Tensors = dict[str, Tensor]
+
+_ACTIVATIONS: dict[ops.Nonlinearity, Callable[[Tensor], Tensor]] = {
+    "relu": functional.relu,
+    "relu6": functional.relu6,
+    "hard_swish": functional.hardswish,
+    "silu": functional.silu,
+    "sigmoid": torch.sigmoid,
+    "hard_sigmoid": functional.hardsigmoid,
+}
+
+
+def convolve(op: ops.Conv, source: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    side = max(source.shape[2:])
+    padding = op.padding
+    if op.dilation == 1 and op.kernel % 2 and (idle := padding - side + 1) > 0:
+        # These taps only ever meet padding, and oneDNN is many times slower with them.
+        weight, padding = weight[:, :, idle:-idle, idle:-idle], padding - idle
+    if side == 1 and op.groups == 1 and weight.shape[-1] == 1:
+        return functional.linear(source.flatten(1), weight.flatten(1), bias)[:, :, None, None]
+    return functional.conv2d(source, weight, bias, op.stride, padding, op.dilation, op.groups)
+
+
+def run_op(
+    tensors: Mapping[str, Tensor], path: str, op: ops.Op, inputs: list[Tensor], live_norm: bool = False
+) -> Tensor:
+    """A `live_norm` uses the batch's statistics and updates the stored ones."""
+    source = inputs[0]
+    match op:
+        case ops.Conv() if op.norm and live_norm:
+            convolved = convolve(op, source, tensors[f"{path}/weight"], tensors.get(f"{path}/bias"))
+            return run_op(tensors, path, ops.BatchNorm(), [convolved], live_norm)
+        case ops.Conv():
+            return convolve(op, source, *ops.folded(op, path, tensors))
+        case ops.BatchNorm():
+            mean, variance, scale, shift = (
+                tensors[f"{path}/{role}"] for role in ("mean", "variance", "scale", "shift")
+            )
+            return functional.batch_norm(
+                source, mean, variance, scale, shift, live_norm, eps=ops.NORM_EPSILON
+            )
+        case ops.Linear():
+            dense = functional.linear(source.flatten(1), tensors[f"{path}/weight"], tensors[f"{path}/bias"])
+            return dense[:, :, None, None]
+        case ops.Activation():
+            return _ACTIVATIONS[op.function](source)
+        case ops.Pool(reduction="max"):
+            return functional.max_pool2d(source, op.kernel, op.stride, op.padding)
+        case ops.Pool():
+            return functional.avg_pool2d(source, op.kernel, op.stride, op.padding, count_include_pad=False)
+        case ops.GlobalPool():
+            return functional.adaptive_avg_pool2d(source, 1)
+        case ops.Add():
+            return reduce(torch.add, inputs)
+        case ops.Multiply():
+            return source * inputs[1]
+        case ops.Concat():
+            return torch.cat(inputs, 1)
+        case ops.Zero():
+            return torch.zeros_like(source[:, :, :: op.stride, :: op.stride])
+
+
+class Network(torch.nn.Module):
+    """Takes normalised images of any size and gives logits. It owns a copy of the weights it is given."""
+
+    def __init__(self, architecture: Architecture, weights: Mapping[str, Tensor | Array]) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.frozen_norms: frozenset[str] = frozenset()
+        for name, shape in architecture.weight_shapes.items():
+            tensor = torch.asarray(weights[name], copy=True, requires_grad=False).reshape(shape)
+            if tensor.ndim == 4:
+                tensor = tensor.contiguous(memory_format=torch.channels_last)
+            if ops.is_statistic(name):
+                self.register_buffer(name, tensor)
+            else:
+                self.register_parameter(name, torch.nn.Parameter(tensor))
+        self.eval()
+
+    def tensors(self) -> Tensors:
+        return dict(self.named_parameters()) | dict(self.named_buffers())
+
+    def weights(self) -> Weights:
+        return {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in self.tensors().items()}
+
+    def block_outputs(self, images: Tensor) -> list[Tensor]:
+        tensors = self.tensors()
+
+        def apply(path: str, op: ops.Op, inputs: list[Tensor]) -> Tensor:
+            return run_op(tensors, path, op, inputs, self.training and path not in self.frozen_norms)
+
+        return self.architecture.outputs(images, lambda block, inputs: block.evaluate(inputs, apply))
+
+    def features_and_logits(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Features are what the classifier reads."""
+        *_, features, logits = self.block_outputs(images)
+        return features.flatten(1), logits.flatten(1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.features_and_logits(images)[1]

@@ -1,0 +1,1 @@
+"""Scripts that fit the shipped tables and predictors to public data."""
