@@ -1,28 +1,39 @@
 """Trains the stock networks that the speed-up is measured against, and writes them as ONNX files.
 
-Each parent at each size gets a ridge-initialised classifier and 8 epochs of plain AdamW on every training
-image. Networks near the front are trained with three seeds. Files that already exist are kept.
+    python -m benchmarks.stock DATA OUT [--parent NAME ...] [--size PX ...] [--seeds 3]
+
+Each parent at each size gets a ridge-initialised classifier and 8 epochs of plain AdamW on all of DATA/train.
+Files that already exist are kept, so it can be run again with more seeds for the networks near the front.
 """
+
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import torch
+import typer
+from torch.nn.functional import cross_entropy
 
-from edgenas.data.image_set import ImageSet
-from edgenas.spaces.carved import CarvedSpace
+from edgenas.data.decode import MEAN, STD
+from edgenas.data.image_set import ImageSet, load_sets
+from edgenas.data.samples import find_samples
+from edgenas.files import write_atomically
+from edgenas.graph.write import network_to_onnx
+from edgenas.runs.parents import uncut_network
 from edgenas.spaces.catalogue import PARENTS
-from edgenas.training.classifier import set_classifier, without_classifier
+from edgenas.spaces.parent import Parent
+from edgenas.training.classifier import set_classifier
+from edgenas.training.machine import start_workers, stop_if_asked
 from edgenas.training.module import Network
 from edgenas.training.pretrained import checkpoint_path, load_parent
 from edgenas.training.views import BATCH_SIZE, Augmentation, Views
 
 EPOCHS = 8
+SIZES_PX = [64, 96, 128, 160]
 
 
-def train_stock(name: str, size_px: int, seed: int, images: ImageSet) -> Network:
-    parent = next(each for each in PARENTS if each.name == name)
-    space = CarvedSpace(parent)
-    architecture = space.build(space.uncut(size_px), images.classes)
-    network = without_classifier(architecture, load_parent(parent, checkpoint_path(parent)))
+def train_stock(parent: Parent, size_px: int, seed: int, images: ImageSet) -> Network:
+    network = uncut_network(parent, size_px, load_parent(parent, checkpoint_path(parent)), images.classes)
     set_classifier(network, images)
     views = Views(images, EPOCHS * len(images), Augmentation(), seed)
     steps = len(views) // BATCH_SIZE
@@ -30,11 +41,35 @@ def train_stock(name: str, size_px: int, seed: int, images: ImageSet) -> Network
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-3, total_steps=steps)
     network.train()
     for positions in np.arange(steps * BATCH_SIZE).reshape(steps, -1):
+        stop_if_asked()
         logits = network(views.batch(positions, size_px))
-        torch.autograd.backward(
-            torch.nn.functional.cross_entropy(logits, views.labels(positions), label_smoothing=0.1)
-        )
+        torch.autograd.backward(cross_entropy(logits, views.labels(positions), label_smoothing=0.1))
         optimiser.step()
         optimiser.zero_grad()
         schedule.step()
     return network.eval()
+
+
+def main(
+    data: Path, out: Path, parent: list[str] | None = None, size: list[int] = SIZES_PX, seeds: int = 1
+) -> None:
+    samples = find_samples(data).pool
+    labels = sorted({sample.label for sample in samples})
+    images, _ = load_sets([samples], labels)
+    parents = [each for each in PARENTS if not parent or each.name in parent]
+
+    def train(job: tuple[int, int, Parent]) -> None:
+        size_px, seed, each = job
+        path = out / f"{each.name}_{size_px}_{seed}.onnx"
+        if not path.exists():
+            network = train_stock(each, size_px, seed, images)
+            metadata = {"labels": labels, "mean": MEAN, "std": STD, "trained": True}
+            write_atomically(path, network_to_onnx(network.architecture, network.weights(), metadata))
+            print(path, flush=True)
+
+    with start_workers() as workers:
+        workers.map(train, product(sorted(size, reverse=True), range(seeds), parents))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -22,7 +22,7 @@ from edgenas.hardware.fit import Observation, error_of, fit_costs, predict
 from edgenas.hardware.pricing import Pricer
 from edgenas.hardware.sensors import Conditions
 from edgenas.hardware.table import Costs, Coverage, Identity, Table, TableError
-from edgenas.hardware.terms import OP_TERMS, Load, load_of
+from edgenas.hardware.terms import Load, load_of
 from fitting.trace import timm_work
 
 MOST_GMACS = 2.5
@@ -75,7 +75,7 @@ class Published:
 class Form:
     """One way to model the board."""
 
-    groups: list[list[str]]
+    groups: list[str]
     other_noise: float
 
     def fit(self, timings: Timings) -> Costs:
@@ -128,8 +128,7 @@ def forms() -> Iterator[Form]:
             for kind in kinds
             for quantity in quantities
         ]
-        groups = [[term for term in OP_TERMS if re.fullmatch(pattern, term)] for pattern in patterns]
-        yield from (Form(groups, noise) for noise in _OTHER_NOISES)
+        yield from (Form(patterns, noise) for noise in _OTHER_NOISES)
 
 
 def choose_and_fit(timings: Timings) -> Costs:

@@ -95,8 +95,10 @@ def _evaluate(
     if node.op_type == "Shape":
         feeds[node.input[0]] = np.broadcast_to(np.float32(0), sizes[node.input[0]])
     # Given a bare node, the evaluator would take it for the newest opset's.
-    ends = ([helper.make_empty_tensor_value_info(name) for name in names] for names in (feeds, node.output))
-    results = ReferenceEvaluator(helper.make_graph([node], "constant", *ends), opsets=opsets).run(None, feeds)
+    inputs = [helper.make_empty_tensor_value_info(name) for name in feeds]
+    outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
+    graph = helper.make_graph([node], "constant", inputs, outputs)
+    results = ReferenceEvaluator(graph, opsets=opsets).run(None, feeds)
     return {
         name: numpy_helper.from_array(np.asarray(each), name)
         for name, each in zip(node.output, results, strict=True)

@@ -4,8 +4,10 @@ An entry is the per-op costs, which are never negative, plus that block's own re
 effects: each is expected to be a few percent of its block, and is believed as far as the timings support it.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +22,25 @@ type Matrix = NDArray[np.float64]
 
 # Expected sizes, as shares of a latency.
 NETWORK_NOISE = 0.025
-BLOCK_NOISE = 0.10  # alone, a block meets other caches and layouts than inside a network
-RESIDUAL_SPREAD = 0.05
-TERM_SPREAD = 0.1
+_BLOCK_NOISE = 0.10  # alone, a block meets other caches and layouts than inside a network
+_RESIDUAL_SPREAD = 0.05
+_SHARED_SPREAD = 0.1
+_TERM_SPREAD = 0.02
+
+# Each of these groups of terms also has a cost in common, which a few dozen timings are enough to find.
+_WITH_WEIGHTS = "(stem|pointwise|dense|grouped|odd_.*|gate|linear|depthwise.)"
+_RELATED_TERMS = [
+    r".*\.count",
+    r".*\.outputs",
+    rf"{_WITH_WEIGHTS}\.count",
+    rf"{_WITH_WEIGHTS}\.macs",
+    r"(pointwise|dense|stem|grouped|gate)\.macs16",
+    r"depthwise.\.macs16",
+    r"depthwise.\.border",
+    r"(clip|hard_swish|silu|sigmoid|multiply|loose|copy)\.outputs",
+    r"(multiply|global_pool)\.channels",
+    *(rf"weights.*\.over{megabytes}m" for megabytes in (1, 2, 4, 8)),
+]
 
 _KINDS = np.array([term.partition(".")[0] for term in OP_TERMS])
 
@@ -65,25 +83,27 @@ def _relative(rows: Matrix, measured: Vector) -> tuple[Matrix, Vector]:
     return design, np.divide(1, size, out=np.zeros_like(size), where=size > 0)
 
 
-def _tying(groups: Sequence[Sequence[str]] | None, width: int) -> Matrix:
-    """Maps the coefficients that are solved for onto all of a design row's."""
-    if groups is None:
-        return np.eye(width)
-    columns = [*OP_TERMS, *SPILL_TERMS, "overhead"]
-    tying = np.zeros((width, len(groups) + 1))
-    for index, group in enumerate([*groups, ["overhead"]]):
-        tying[[columns.index(term) for term in group], index] = 1
-    return tying
+@lru_cache(maxsize=128)
+def _tying(groups: tuple[str, ...], width: int) -> tuple[Matrix, Vector]:
+    """Maps the coefficients that are solved for onto a design row's, and says how large each is expected to be."""
+    terms = [*OP_TERMS, *SPILL_TERMS]
+    shared = np.zeros((width, len(groups or _RELATED_TERMS)))
+    for index, pattern in enumerate(groups or _RELATED_TERMS):
+        shared[: len(terms), index] = [bool(re.fullmatch(pattern, term)) for term in terms]
+    alone = np.eye(width)[:, len(terms) if groups else 0 :]
+    spread = np.full(alone.shape[1] + shared.shape[1], _SHARED_SPREAD)
+    spread[: 0 if groups else len(terms)] = _TERM_SPREAD
+    return np.hstack([alone, shared]), spread
 
 
-def fit_costs(observations: Sequence[Observation], groups: Sequence[Sequence[str]] | None = None) -> Costs:
-    """For thin evidence, `groups` names the only terms to use; those in a group share one coefficient."""
+def fit_costs(observations: Sequence[Observation], groups: Sequence[str] = ()) -> Costs:
+    """For thin evidence, `groups` are patterns for the only terms to use. Each pattern gets one coefficient."""
     latencies_ms = np.array([each.latency_ms for each in observations])
     terms = np.array([_design_row(each) for each in observations])
-    tying = _tying(groups, terms.shape[1])
+    tying, spread = _tying(tuple(groups), terms.shape[1])
     design, full_cost = _relative(terms @ tying, latencies_ms)
-    spread = TERM_SPREAD * full_cost
-    noise = np.array([BLOCK_NOISE if each.isolated else each.noise for each in observations])
+    spread = spread * full_cost
+    noise = np.array([_BLOCK_NOISE if each.isolated else each.noise for each in observations])
     usual_noise = noise
     for _ in range(3):
         solution = _solve(design / noise[:, None], 1 / noise, spread)
@@ -96,7 +116,7 @@ def fit_costs(observations: Sequence[Observation], groups: Sequence[Sequence[str
     rows, columns = np.array(cells, int).reshape(-1, 2).T
     usage = sparse.csr_array((1 / latencies_ms[rows], (rows, columns)), (len(observations), len(blocks)))
     block_terms = np.array([block_load(block).terms for block in blocks.values()]).reshape(-1, len(OP_TERMS))
-    variance = (RESIDUAL_SPREAD * block_terms @ (tying @ solution)[: len(OP_TERMS)]) ** 2
+    variance = (_RESIDUAL_SPREAD * block_terms @ (tying @ solution)[: len(OP_TERMS)]) ** 2
     factor = linalg.cholesky(((usage * variance) @ usage.T).toarray() + np.diag(noise**2), lower=True)
     whitened = linalg.solve_triangular(factor, np.column_stack([design, np.ones(len(design))]), lower=True)
     solution = _solve(whitened[:, :-1], whitened[:, -1], spread)

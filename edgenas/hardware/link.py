@@ -74,6 +74,8 @@ class Link:
         self._log.close()
 
     def ask(self, action: str, payload: bytes | None = None, **arguments: object) -> dict[str, Any]:
+        if self._replies.closed:
+            raise UserError(f"The link to {self.place} is closed.")
         size = {} if payload is None else {"bytes": len(payload)}
         self._send({"action": action} | arguments | size, payload or b"")
         line = self._replies.readline()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count, cycle, islice
+from math import hypot
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Literal
@@ -18,7 +19,7 @@ from edgenas.errors import UserError
 from edgenas.files import Record, read_text, reading, user_folder, write_atomically
 from edgenas.graph.write import block_to_onnx, network_to_onnx
 from edgenas.hardware.bench import Bench
-from edgenas.hardware.fit import Observation, entry_of, fit_costs, held_out_error
+from edgenas.hardware.fit import NETWORK_NOISE, Observation, entry_of, fit_costs, held_out_error
 from edgenas.hardware.link import AgentCrashed, ModelFailed
 from edgenas.hardware.sensors import Conditions
 from edgenas.hardware.table import Coverage, Table
@@ -37,7 +38,7 @@ _TIMING_S_PER_NETWORK = 0.16
 _BLOCKS_PER_NETWORK = 1
 _REFERENCE_VISITS = 3
 # A group is timed again when the references show that the machine was this much slower than it can be.
-_BUSY_RATIO = 1.2
+_BUSY_RATIO = 1.08
 _RETRIES = 2
 
 
@@ -264,5 +265,14 @@ class Profiler:
     def _observation(self, subject: Subject) -> Observation:
         result = self.journal.readings[subject.key]
         load = combined(map(block_load, subject.blocks))
-        latency_ms = result.latency_ms * self._quiet_reference_ms() / result.reference_ms
-        return Observation(load, latency_ms, subject.blocks, bool(subject.alone), result.memory_bytes)
+        slowdown = result.reference_ms / self._quiet_reference_ms()
+        # The busier the machine was, the less alike it slowed every model.
+        noise = hypot(NETWORK_NOISE, max(slowdown - 1, 0))
+        return Observation(
+            load,
+            result.latency_ms / slowdown,
+            subject.blocks,
+            bool(subject.alone),
+            result.memory_bytes,
+            noise,
+        )

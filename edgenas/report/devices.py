@@ -42,7 +42,8 @@ def profile_text(table: Table, path: Path) -> str:
         ["evidence", table.origin],
         [
             "covers",
-            f"{coverage.input_px[0]}-{coverage.input_px[1]} px, {coverage.latency_ms[0]:.3g}-{coverage.latency_ms[1]:.3g} ms",
+            f"{coverage.input_px[0]}-{coverage.input_px[1]} px, "
+            f"{coverage.latency_ms[0]:.3g}-{coverage.latency_ms[1]:.3g} ms",
         ],
         [
             "latency error",

@@ -12,7 +12,8 @@ from edgenas.units import megabytes
 
 
 def latency_text(latency_ms: float, source: str, extrapolated: bool = False) -> str:
-    return f"{latency_ms:.{3 if latency_ms < 1 else 2}f} ms {source}{', extrapolated' * (extrapolated and source != 'measured')}"
+    mark = ", extrapolated" if extrapolated and source != "measured" else ""
+    return f"{latency_ms:.{3 if latency_ms < 1 else 2}f} ms {source}{mark}"
 
 
 def predicted_cells(figures: Figures) -> list[str]:
@@ -34,7 +35,8 @@ def table_note(table: TableSummary, extrapolated: Sequence[bool]) -> str:
     if not all(extrapolated):
         scope = " It does not hold for figures marked extrapolated." * any(extrapolated)
         lines.append(
-            f"Its mean latency error is {table.error.latency_pct:.1f}%, on {table.error.networks} networks left out of its fit.{scope}"
+            f"Its mean latency error is {table.error.latency_pct:.1f}%, "
+            f"on {table.error.networks} networks left out of its fit.{scope}"
         )
     if any(extrapolated):
         lines.append(
@@ -151,7 +153,8 @@ def estimation_text(estimation: Estimation) -> str:
             ]
             for layer in model.costliest_layers
         ]
-        title = f"{model.path}: {latency}; {megabytes(model.memory_bytes)} {model.memory_source}; {model.macs / 1e6:.1f}M MACs"
+        memory = f"{megabytes(model.memory_bytes)} {model.memory_source}"
+        title = f"{model.path}: {latency}; {memory}; {model.macs / 1e6:.1f}M MACs"
         sections.append(f"{title}\n{grid(['costliest layers', 'kind', 'latency', 'share'], rows)}")
     return "\n\n".join(
         [*sections, table_note(estimation.table, [model.extrapolated for model in estimation.models])]

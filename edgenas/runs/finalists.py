@@ -11,7 +11,7 @@ from edgenas.runs.contender import Contender
 from edgenas.runs.rounds import Candidate
 from edgenas.runs.session import Images
 from edgenas.search.front import spread
-from edgenas.training.classifier import judge, set_classifier
+from edgenas.training.classifier import judge_trained, set_classifier
 from edgenas.training.fine_tune import fine_tune, student_recipe
 from edgenas.training.lesson import Lesson
 from edgenas.training.machine import Workers
@@ -43,8 +43,8 @@ def audition(
         network = candidate.donor.carve(candidate.genes)
         set_classifier(network, images.fitting)
         recipe = replace(student_recipe(seed), epochs=min(_AUDITION_VIEWS / len(images.train), 8))
-        epochs = fine_tune(network, lesson, recipe, clock.part(0.9))
-        score = judge(network, images.fitting, images.held_out)
+        epochs = fine_tune(network, lesson, recipe, clock.part(0.95))
+        score = judge_trained(network, images.held_out)
         return Contender(candidate.donor.space, candidate.genes, network, candidate.price, score, epochs)
 
     # The constant stands for the overheads that do not shrink with a network.

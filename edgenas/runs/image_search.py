@@ -18,9 +18,9 @@ from edgenas.training.carve import Donor
 from edgenas.training.lesson import lesson_views, teach
 
 # Each stage's share of the time that is left when it starts. Training the finalists takes the rest.
-_STUDYING, _TUNING, _SEARCHING, _TEACHING, _AUDITIONING = 0.03, 0.27, 0.19, 0.06, 0.15
+_STUDYING, _TUNING, _SEARCHING, _TEACHING, _AUDITIONING = 0.03, 0.27, 0.16, 0.06, 0.14
 _SEARCHING_FOR_A_COUNT = 0.6
-_TRIAL_SHARE_OF_TUNING = 0.3
+_TRIAL_SHARE_OF_TUNING = 0.2
 _SHORTEST_AUDITION_S = 5
 
 
@@ -46,10 +46,14 @@ def search_images(
     session.announce("carving " + " and ".join(dict.fromkeys(each.space.parent.name for each in tuned)))
     searching = clock.part(_SEARCHING_FOR_A_COUNT if request.evaluations else _SEARCHING)
 
+    # A parent's hidden layer flatters a child's score far more than it helps the trained child.
     def family(parent: Contender) -> Family:
         sizes_px = INPUT_SIZES_PX[: INPUT_SIZES_PX.index(parent.network.architecture.input_px) + 2]
         return Family(
-            Donor(CarvedSpace(parent.space.parent, sizes_px), parent.network, images.fitting), limits
+            Donor(
+                CarvedSpace(parent.space.parent, sizes_px, hidden_layer=False), parent.network, images.fitting
+            ),
+            limits,
         )
 
     candidates = search_children(workers.map(family, tuned), images, request, workers, searching)
@@ -71,7 +75,6 @@ def search_images(
     # An uncut parent is in the space too, and joins the front while no child has matched it.
     unbeaten = teacher.score.error < min(each.score.error for each in finalists)
     uncut = [teacher] if unbeaten and limits.allow(teacher.price) else []
-    __import__("os").environ.get("DBG") and __import__("dbg").show(locals())  # DBG
 
     # Nothing is chosen after this, so the images held out for choosing can now be learnt from.
     session.announce("training the finalists")

@@ -11,7 +11,7 @@ from edgenas.runs.contender import Contender
 from edgenas.runs.session import Images, Session
 from edgenas.spaces.carved import INPUT_SIZES_PX, CarvedSpace
 from edgenas.spaces.parent import Parent
-from edgenas.training.classifier import judge, judge_untrained, set_classifier, without_classifier
+from edgenas.training.classifier import judge_trained, judge_untrained, set_classifier, without_classifier
 from edgenas.training.fine_tune import fine_tune, parent_recipe
 from edgenas.training.lesson import Lesson, choose_augmentation, lesson_views
 from edgenas.training.module import Network
@@ -21,10 +21,9 @@ _PROBE_SIZES_PX = (64, 96, 128, 160, 192, 224)
 # Even tiny images are best read enlarged, as the parents learnt on large ones.
 _ALWAYS_WORTH_PX = 128
 _TRIAL_PX = 96
-_SHORTEST_TRIAL_S = 10
+_SHORTEST_TRIAL_S = 12
 # How much error, in logs, each choice gives up to take 1/e of the time.
 _SIZE_THRIFT = 0.05
-_TEACHER_THRIFT = 0.02
 _DONOR_THRIFT = 0.15
 _FEWEST_TUNING_VIEWS = 7000
 # Carving reaches down to about this share of a parent's latency and stays accurate.
@@ -50,7 +49,7 @@ def _smaller_px(size_px: int, steps: int) -> int:
 
 
 class ParentTuner:
-    """`weights` is in order of promise: a short run tries only the first two."""
+    """`weights` is in order of promise. A short run tries only the first two."""
 
     def __init__(
         self, weights: Mapping[Parent, Weights], images: Images, limits: Limits, seed: int, session: Session
@@ -80,7 +79,7 @@ class ParentTuner:
         self.best_px = min(zip(demerits, sizes_px, strict=True))[1]
 
     def tune(self, trial_share: float, clock: Clock) -> tuple[list[Contender], list[Contender]]:
-        """Give every parent the same short trial, since untuned scores foretell little, and tune the best two.
+        """Tune two: the most promising, and the one that does best for its latency in a short trial.
 
         Returns those two, and all the parents as their trials left them.
         """
@@ -97,8 +96,8 @@ class ParentTuner:
                 size for size in INPUT_SIZES_PX if size <= max(min(affordable_px, largest_px), 64)
             )
 
-        teacher = min(trials, key=lambda each: each.demerit(_TEACHER_THRIFT))
-        others = [each for each in trials if each is not teacher] or [teacher]
+        # A trial is too short to be fair to a large parent, which starts slowly and ends best.
+        teacher, others = trials[0], trials[1:] or trials
         in_reach = [
             each for each in others if _REACH * each.contender.price.latency_ms < self.limits.latency_ms
         ]
@@ -132,15 +131,13 @@ class ParentTuner:
         """Also gives the seconds that the training itself took."""
         images = self.images.train
         network = uncut_network(parent, size_px, weights, images.classes)
-        watch = Clock(0)
-        set_classifier(network, self.images.fitting)
-        judging_s = watch.spent_s
-        training = Clock(max(clock.left_s - judging_s, clock.left_s / 2))
+        set_classifier(network, self.images.fitting.head(max(500, 4 * images.classes)))
+        training = clock.part(0.97)
         seed = self.seed + size_px
         lesson = Lesson(lesson_views(images, self.augmentation, seed))
         epochs = fine_tune(network, lesson, replace(parent_recipe(seed), sizes_px=sizes_px), training)
         seconds = training.spent_s
         space = CarvedSpace(parent)
         price = self.limits.lookup.price(network.architecture)
-        score = judge(network, self.images.fitting, self.images.held_out)
+        score = judge_trained(network, self.images.held_out)
         return Contender(space, space.uncut(size_px), network, price, score, epochs), seconds

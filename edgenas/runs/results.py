@@ -7,8 +7,10 @@ from pathlib import Path
 from edgenas.clock import Clock
 from edgenas.data.decode import Preprocessing
 from edgenas.data.splits import Splits
+from edgenas.errors import UserError
 from edgenas.graph.write import Precision, network_to_onnx
 from edgenas.hardware.bench import Bench
+from edgenas.messages import say
 from edgenas.runs.budgets import RETEST_MARGIN, Budgets
 from edgenas.runs.folder import StoredNetwork
 from edgenas.runs.measure import Classifier, accuracies_pct, run_here, steady_latencies_ms
@@ -60,8 +62,20 @@ def _onnx(result: Result, precision: Precision) -> bytes:
 
 
 def with_timings(results: Sequence[Result], bench: Bench | None, clock: Clock) -> list[Result]:
-    if bench is None or not results:
+    """A board that has gone away must not cost the training, so the table's figures then stand."""
+    if bench is None:
         return list(results)
+    try:
+        return _timed(results, bench, clock)
+    except UserError as error:
+        say(
+            "The models could not be timed, so their figures are the table's. "
+            f"Time them with `edgenas validate`.\n({error})"
+        )
+        return list(results)
+
+
+def _timed(results: Sequence[Result], bench: Bench, clock: Clock) -> list[Result]:
     names = [bench.load(_onnx(result, bench.settings.precision)) for result in results]
     expected_ms = [
         each.model.table_latency_ms if each.model.latency_source != "estimated" else None for each in results

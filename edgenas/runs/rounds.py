@@ -168,7 +168,7 @@ def search_children(
         if not proposals:
             break
         fastest, slowest = useful_range(candidates, images.train.classes, request.budgets.min_accuracy_pct)
-        wanted = random.permutation(np.linspace(fastest, slowest + 0.1, _ROUND))
+        wanted = random.permutation(np.linspace(fastest, slowest + 0.25, _ROUND))
         _, _, latencies, guesses = zip(*proposals, strict=True)
         # A little noise stands in for the surrogate's doubt, and keeps rounds from repeating themselves.
         picks = spread(latencies, guesses + random.normal(0, 0.015, len(guesses)), wanted.tolist())

@@ -29,7 +29,6 @@ from edgenas.runs.metadata import Metadata, Usage
 from edgenas.runs.record import Figures
 from edgenas.runs.target import DeviceChoice, open_target
 
-_TIMING_S = 4
 _WARMER_C = 15
 
 
@@ -68,6 +67,7 @@ def validate(
     choice: DeviceChoice,
     data: str | Path | None = None,
     budgets: Budgets | None = None,
+    timing_s: float = 5,
 ) -> Validation:
     """`paths` are run folders or ONNX files. Budgets given here replace those that they were searched under."""
     subjects = [subject for path in paths for subject in _subjects(path)]
@@ -78,7 +78,7 @@ def validate(
         bench = target.require_bench()
         names = [_load(bench, subject.file) for subject in subjects]
         expected_ms = [_expected_ms(subject.metadata, bench.identity) for subject in subjects]
-        latencies_ms, conditions = steady_latencies_ms(bench, names, expected_ms, _TIMING_S)
+        latencies_ms, conditions = steady_latencies_ms(bench, names, expected_ms, timing_s)
         accuracies = _accuracies(bench, subjects, names, tests)
         models = []
         for index, (subject, name, latency_ms) in enumerate(zip(subjects, names, latencies_ms, strict=True)):
@@ -168,7 +168,7 @@ def _test_images(
         return None
     samples = collection.test or collection.pool
     seen = subject.seen
-    if seen is None and subject.metadata and not collection.test:
+    if seen is None and subject.metadata:
         seen = _seen_in(collection, subject.metadata.training_set)
         if seen is None:
             warnings.append(

@@ -37,7 +37,9 @@ class CarvedSpace:
     SIZE, DEPTH, HEAD = range(3)
     WIDTH, KERNEL, SQUEEZE, ACTIVATION = range(4)
 
-    def __init__(self, parent: Parent, sizes_px: Sequence[int] = INPUT_SIZES_PX) -> None:
+    def __init__(
+        self, parent: Parent, sizes_px: Sequence[int] = INPUT_SIZES_PX, hidden_layer: bool = True
+    ) -> None:
         self.parent = parent
         self.sizes_px = tuple(sizes_px)
         units = parent.chain.units
@@ -55,7 +57,7 @@ class CarvedSpace:
         counts = [
             len(self.sizes_px),
             len(self.depths),
-            len(self.head_widths) + bool(parent.chain.head.hidden),
+            len(self.head_widths) + bool(hidden_layer and parent.chain.head.hidden),
         ]
         counts += map(len, self.trunk_widths)
         for unit, widths in zip(units, self.unit_widths, strict=True):

@@ -7,7 +7,8 @@ from edgenas.spaces.once_for_all import OnceForAll
 from edgenas.spaces.parent import Parent
 from edgenas.spaces.staged import StagedSpace
 
-_MOBILENETS = (mobilenet.V3_SMALL, mobilenet.V3_LARGE, mobilenet.V4_SMALL, mobilenet.V2)
+# In order of promise: how accurate their children become for the same training time.
+_MOBILENETS = (mobilenet.V3_LARGE, mobilenet.V3_SMALL, mobilenet.V4_SMALL, mobilenet.V2)
 _EFFICIENTNETS = (efficientnet.LITE0, efficientnet.B0)
 PARENTS = _MOBILENETS + _EFFICIENTNETS
 
@@ -15,7 +16,7 @@ SPACES: dict[str, tuple[Parent, ...]] = {
     "all": PARENTS,
     "mobilenet": _MOBILENETS,
     "efficientnet": _EFFICIENTNETS,
-    "mobilenet-v3": (mobilenet.V3_SMALL, mobilenet.V3_LARGE),
+    "mobilenet-v3": (mobilenet.V3_LARGE, mobilenet.V3_SMALL),
 } | {parent.name: (parent,) for parent in PARENTS}
 
 BENCHMARK_SPACES: dict[str, StagedSpace] = {space.name: space for space in (OnceForAll(), Accel())}

@@ -72,3 +72,11 @@ def judge_untrained(network: Network, images: ImageSet) -> Score:
     features, labels = FeatureReader(network).of(images), labels_of(images)
     one_hot = functional.one_hot(labels, images.classes).float()
     return score(predict_left_out(features, one_hot, overfit_penalty(features)), labels)
+
+
+def judge_trained(network: Network, held_out: ImageSet) -> Score:
+    """By the network's own classifier, its logits brought to the scale of one-hot labels."""
+    logits, labels = classifier_of(network)(FeatureReader(network).of(held_out)), labels_of(held_out)
+    logits -= logits.mean(1, keepdim=True)
+    gain = logits.gather(1, labels[:, None]).sum() / logits.square().sum().clamp(min=1e-9)
+    return score(gain.clamp(min=1e-6) * logits + 1 / held_out.classes, labels)

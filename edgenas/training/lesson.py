@@ -14,7 +14,6 @@ from edgenas.training.classifier import classifier_of, fit_one_hot, labels_of, s
 from edgenas.training.features import FeatureReader
 from edgenas.training.machine import Workers
 from edgenas.training.module import Network
-from edgenas.training.ridge import overfit_penalty, regress
 from edgenas.training.views import Augmentation, Views, whole_batches
 
 _FEATURE_DIRECTIONS = 128

@@ -1,0 +1,56 @@
+"""A table's error on 100 networks that no profile times, beside the error of timing them again.
+
+python -m benchmarks.table_error TABLE ...
+"""
+
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+import typer
+from numpy.typing import ArrayLike
+
+from edgenas.graph.write import network_to_onnx
+from edgenas.hardware.pricing import Pricer
+from edgenas.hardware.table import load_table
+from edgenas.runs.target import DeviceChoice, open_target
+from edgenas.spaces.carved import CarvedSpace
+from edgenas.spaces.catalogue import PARENTS
+
+
+def error_text(predicted: ArrayLike, measured: ArrayLike) -> str:
+    """A shared machine's whole speed drifts between a profile and a test, so that is also shown apart."""
+    ratios = np.asarray(predicted, float) / np.asarray(measured, float)
+    level = np.median(ratios)
+    raw, levelled = np.abs(ratios - 1).mean(), np.abs(ratios / level - 1).mean()
+    return f"{raw:.1%} ({levelled:.1%} apart from a common shift of {level - 1:+.1%})"
+
+
+def main(tables: list[Path], seed: int = 2027, seconds: float = 25) -> None:
+    random = np.random.default_rng(seed)
+    networks = [
+        space.build(space.sample(random), 6) for space in islice(cycle(map(CarvedSpace, PARENTS)), 100)
+    ]
+    with open_target(DeviceChoice("cpu")) as target:
+        bench = target.require_bench()
+        timings = []
+        for _ in range(2):
+            bench.unload()
+            names = [bench.load(network_to_onnx(network)) for network in networks]
+            timings.append(bench.latencies_ms(names, seconds)[0])
+        memory_bytes = np.array([bench.memory_bytes(name) for name in names])
+    print(f"{bench.identity}\nTimed again: {error_text(*timings)}")
+    measured_ms = np.minimum(*timings)
+    macs = [network.macs for network in networks]
+    line = np.polyfit(macs, measured_ms, 1, w=1 / measured_ms)
+    print(f"Best line through MACs: {error_text(np.polyval(line, macs), measured_ms)}")
+    for path in tables:
+        latency_ms, predicted_bytes = np.array(list(map(Pricer(load_table(path)).price, networks))).T
+        misses = np.abs(predicted_bytes - memory_bytes)
+        within = np.mean(misses <= np.maximum(0.1 * memory_bytes, 1e6))
+        print(f"{path}\n  latency {error_text(latency_ms, measured_ms)}")
+        print(f"  memory {np.mean(misses / memory_bytes):.1%}; {within:.0%} of networks within 10% or 1 MB")
+
+
+if __name__ == "__main__":
+    typer.run(main)
