@@ -1,4 +1,4 @@
-"""A board is played by a real sshd on loopback and, where `make test` found one, a real Python 3.6."""
+"""A board is played by a real sshd on loopback and, after `make board-python`, a real Python 3.6."""
 
 import ast
 import getpass
@@ -16,11 +16,16 @@ import pytest
 from conftest import REPOSITORY, command, edgenas, write_tree
 from test_sensors import NANO
 
+from edgenas.clock import Clock
 from edgenas.errors import UserError
 from edgenas.graph.write import network_to_onnx
 from edgenas.hardware import agent
 from edgenas.hardware.link import Link, ModelFailed
 from edgenas.hardware.profiler import sample_networks
+from edgenas.runs.folder import StoredNetwork
+from edgenas.runs.record import Outline
+from edgenas.runs.results import from_table, with_timings
+from edgenas.runs.target import DeviceChoice, open_target
 
 OLD_PYTHON = REPOSITORY / ".venv" / "board" / "bin" / "python"
 SSH, SSHD = shutil.which("ssh"), shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
@@ -138,7 +143,7 @@ def test_profile_search_and_validate_on_a_board(nano, tmp_path):
     assert away["identity"] == table["identity"]
     assert {model["latency_source"] for model in away["front"]} == {"table"}
 
-    run = edgenas("search", *nano, "--evaluations", 3, "--minutes", 0.5, "--out", "run", "--json").json
+    run = edgenas("search", *nano, "--evaluations", 1, "--minutes", 0.2, "--out", "run", "--json").json
     assert {model["latency_source"] for model in run["front"]} == {"measured"}
     write_tree(tmp_path / "board", {"/sys/class/thermal/thermal_zone0/temp": 70000})
     edgenas("export", "run")
@@ -211,3 +216,14 @@ def test_engine_caches_cannot_collide():
 def test_missing_interpreter_is_named():
     with pytest.raises(UserError, match="/no/python"):
         Link(python="/no/python")
+
+
+def test_a_lost_link_costs_the_timings_but_not_the_models(table_path):
+    network = StoredNetwork(next(sample_networks()), {})
+    with open_target(DeviceChoice()) as target:
+        result = from_table(
+            network, Outline(parent="any", input_px=1, blocks=[], genes=None), target.lookup()
+        )
+        target.bench.link.close()
+        (kept,) = with_timings([result], target.bench, Clock(1))
+    assert kept.model.latency_source == "table"

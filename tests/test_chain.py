@@ -2,13 +2,15 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from conftest import draw_shapes, edgenas
+from conftest import REPOSITORY, draw_shapes, edgenas
 from PIL import Image
 
 from edgenas.runs.folder import RunFolder
@@ -183,3 +185,11 @@ def test_train_gives_a_predicted_pick_real_weights(shapes, small_parent):
     assert {model["accuracy_source"] for model in rest} == {"predicted"}
     assert metadata_of("run/models/m1.onnx")["trained"] is True
     assert accuracy_as_documented("run/models/m1.onnx", shapes / "val") > 85
+
+
+def test_the_manuals_example_runs(run, shapes):
+    example = (REPOSITORY / "docs" / "formats.md").read_text().split("```python")[1].split("```")[0]
+    best = max(front_of(run), key=lambda model: model["accuracy_pct"])["id"]
+    edgenas("export", run, "--pick", best)
+    arguments = [run / "models" / f"{best}.onnx", shapes / "train" / "disc" / "0-0.png"]
+    assert subprocess.check_output([sys.executable, "-c", example, *arguments], text=True).strip() == "disc"

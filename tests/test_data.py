@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 from conftest import draw_shapes
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from edgenas.data.decode import centre_crop, open_upright
 from edgenas.data.image_set import load_sets
@@ -40,6 +40,12 @@ def test_deep_grey_keeps_its_shades(tmp_path):
     Image.fromarray((ramp / 255).astype(np.float32)).save(tmp_path / "float.tif")
     for name in ("deep.png", "float.tif"):
         assert (np.asarray(open_upright(tmp_path / name))[..., 1] == ramp).all()
+
+
+def test_postscript_is_not_run_whatever_its_name(tmp_path):
+    Image.new("RGB", (4, 4)).save(tmp_path / "trap.jpg", "EPS")
+    with pytest.raises(UnidentifiedImageError):
+        open_upright(tmp_path / "trap.jpg")
 
 
 def test_hidden_colours_do_not_show(tmp_path):

@@ -12,8 +12,12 @@ type Pixels = NDArray[np.uint8]
 # What every parent was trained with.
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
-# What Pillow raises for a damaged file depends on its format.
-DECODE_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+# Pillow knows these too, but opens EPS by running Ghostscript, and the rest are not pictures.
+_NOT_PHOTOGRAPHS = {"EPS", "PDF", "HDF5", "BUFR", "GRIB", "MPEG", "WMF"}
+FORMAT_OF_SUFFIX = {
+    suffix: form for suffix, form in Image.registered_extensions().items() if form not in _NOT_PHOTOGRAPHS
+}
+_FORMATS = [form for form in Image.OPEN if form in FORMAT_OF_SUFFIX.values()]
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ def open_upright(path: Path, at_least_px: int | None = None) -> Image.Image:
 
     `at_least_px` lets a large JPEG decode at a fraction of its size, which is several times quicker.
     """
-    with Image.open(path) as opened:
+    with Image.open(path, formats=_FORMATS) as opened:
         if at_least_px:
             opened.draft(None, (at_least_px, at_least_px))
         image = ImageOps.exif_transpose(opened)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from edgenas.data.decode import DECODE_ERRORS, Pixels, centre_crop
+from edgenas.data.decode import Pixels, centre_crop
 from edgenas.data.samples import Sample
 from edgenas.errors import UserError
 from edgenas.messages import progress, say, say_once
@@ -64,7 +64,7 @@ def read_each[T](
     def read(sample: Sample) -> tuple[Sample, T] | None:
         try:
             image = sample.open(at_least_px)
-        except DECODE_ERRORS as error:
+        except Exception as error:  # what Pillow raises for a damaged file depends on its format
             say_once(f"Skipped {sample.name}: it cannot be read as an image ({error})")
             return None
         return sample, use(image)

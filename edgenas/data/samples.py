@@ -12,7 +12,7 @@ from unicodedata import normalize
 import numpy as np
 from PIL import Image
 
-from edgenas.data.decode import open_upright
+from edgenas.data.decode import FORMAT_OF_SUFFIX, open_upright
 from edgenas.errors import UserError
 from edgenas.messages import listing, say
 
@@ -20,8 +20,8 @@ DIGITS = "digits"
 _TRAIN_NAMES = ("train", "training")
 _TEST_NAMES = ("test", "testing", "val", "valid", "validation")
 _LAYOUT = "Use one folder for each class, as in DIR/cat/1.jpg, or put those inside DIR/train and DIR/val."
-# Pillow opens these too, but EPS by running Ghostscript, and the rest are not pictures.
-_NOT_PHOTOGRAPHS = {"EPS", "PDF", "HDF5", "BUFR", "GRIB", "MPEG", "WMF"}
+# HEIC is listed so that such a photograph is named as unreadable, not passed over.
+_SUFFIXES = {*FORMAT_OF_SUFFIX, ".heic", ".heif"}
 
 
 @dataclass(frozen=True)
@@ -66,35 +66,27 @@ def _subfolders(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.is_dir() and not _is_clutter(path.name))
 
 
-def _suffixes() -> set[str]:
-    known = Image.registered_extensions().items()
-    # HEIC is listed so that such a photograph is named as unreadable, not passed over.
-    return {suffix for suffix, form in known if form not in _NOT_PHOTOGRAPHS} | {".heic", ".heif"}
-
-
 def _holds_only_classes(folder: Path) -> bool:
-    suffixes = _suffixes()
     return len(_subfolders(folder)) > 1 and not any(
-        path.suffix.lower() in suffixes for path in folder.iterdir()
+        path.suffix.lower() in _SUFFIXES for path in folder.iterdir()
     )
 
 
-def _image_paths(folder: Path, suffixes: set[str], above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def _image_paths(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     if (real := folder.resolve()) in above:  # a loop of links
         return
     for path in sorted(folder.iterdir()):
         if _is_clutter(path.name):
             continue
         if path.is_dir():
-            yield from _image_paths(path, suffixes, above | {real})
-        elif path.suffix.lower() in suffixes:
+            yield from _image_paths(path, above | {real})
+        elif path.suffix.lower() in _SUFFIXES:
             yield path
 
 
 def _class_folders(root: Path) -> list[Sample]:
-    suffixes = _suffixes()
     above = frozenset([root.resolve()])
-    paths = {folder.name: list(_image_paths(folder, suffixes, above)) for folder in _subfolders(root)}
+    paths = {folder.name: list(_image_paths(folder, above)) for folder in _subfolders(root)}
     with ThreadPoolExecutor(os.process_cpu_count()) as pool:
         # macOS and Linux spell an accented name with different code points.
         found = [pool.map(partial(_sample, normalize("NFC", label)), each) for label, each in paths.items()]

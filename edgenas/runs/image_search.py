@@ -18,7 +18,7 @@ from edgenas.training.carve import Donor
 from edgenas.training.lesson import lesson_views, teach
 
 # Each stage's share of the time that is left when it starts. Training the finalists takes the rest.
-_STUDYING, _TUNING, _SEARCHING, _TEACHING, _AUDITIONING = 0.03, 0.27, 0.16, 0.06, 0.14
+_STUDYING, _TUNING, _SEARCHING, _TEACHING, _AUDITIONING = 0.03, 0.27, 0.15, 0.08, 0.14
 _SEARCHING_FOR_A_COUNT = 0.6
 _TRIAL_SHARE_OF_TUNING = 0.2
 _SHORTEST_AUDITION_S = 5
@@ -35,7 +35,6 @@ def search_images(
     weights: Mapping[Parent, Weights], images: Images, limits: Limits, request: Request, session: Session
 ) -> Outcome:
     workers, clock, seed = session.workers, session.clock, request.seed
-    least_pct = request.budgets.min_accuracy_pct
 
     session.announce("tuning parents")
     tuner = ParentTuner(weights, images, limits, seed, session)
@@ -56,12 +55,14 @@ def search_images(
             limits,
         )
 
-    candidates = search_children(workers.map(family, tuned), images, request, workers, searching)
+    candidates = search_children(
+        workers.map(family, tuned), teacher.price.latency_ms, images, request, workers, searching
+    )
     if not candidates:
         raise UserError(
             "The table has no network that keeps the budgets and builds. Raise them, or profile again."
         )
-    span = useful_range(candidates, images.train.classes, least_pct)
+    span = useful_range(candidates, teacher.price.latency_ms, limits, request)
 
     session.announce("auditioning")
     lesson = teach(

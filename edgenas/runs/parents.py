@@ -25,7 +25,7 @@ _SHORTEST_TRIAL_S = 12
 # How much error, in logs, each choice gives up to take 1/e of the time.
 _SIZE_THRIFT = 0.05
 _DONOR_THRIFT = 0.15
-_FEWEST_TUNING_VIEWS = 7000
+_FEWEST_TUNING_VIEWS = 11_000
 # Carving reaches down to about this share of a parent's latency and stays accurate.
 _REACH = 0.2
 
@@ -90,7 +90,7 @@ class ParentTuner:
 
         def plan(trial: _Trial, largest_px: int) -> tuple[Contender, int]:
             views = trial.views_per_s * clock.left_s * min(1, self.workers.count / 2)
-            needed = min(_FEWEST_TUNING_VIEWS, 5 * len(self.images.train))
+            needed = min(_FEWEST_TUNING_VIEWS, 8 * len(self.images.train))
             affordable_px = trial.contender.network.architecture.input_px * (views / needed) ** 0.5
             return trial.contender, max(
                 size for size in INPUT_SIZES_PX if size <= max(min(affordable_px, largest_px), 64)

@@ -42,7 +42,7 @@ def profile_target(
         raise UserError(f"--networks must be from {FEWEST_NETWORKS} to {_MOST_NETWORKS}, not {networks}.")
     path = out or table_path(bench.identity)
     check_writable(path.parent)
-    if out and out.exists() and (other := load_table(out).identity) != bench.identity:
+    if out and out.exists() and out.stat().st_size and (other := load_table(out).identity) != bench.identity:
         raise UserError(f"{out} holds the table of {other}. Choose another --out.")
     profiler = Profiler(
         bench, target.device.name, networks or usual_networks, on_cpu if blocks is None else blocks

@@ -26,7 +26,9 @@ _ROUND = 14
 _POPULATION = 48
 _GENERATIONS = 12
 # Fine-tuning wins back about half of what carving costs, so a child this far down can still be of use.
-_LOWEST_SHARE_OF_BEST = 0.76
+_LOWEST_SHARE_OF_BEST = 0.86
+# A ridge score levels off well before trained accuracy does, so children up to this size are wanted regardless.
+_SLOWEST_SHARE_OF_TEACHER = 0.35
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,17 +114,19 @@ class Family:
 
 
 def useful_range(
-    candidates: Sequence[Candidate], classes: int, min_accuracy_pct: float | None
+    candidates: Sequence[Candidate], teacher_ms: float, limits: Limits, request: Request
 ) -> tuple[float, float]:
-    """Log latencies, from the fastest child that is still worth training to the best."""
+    """Log latencies, from the fastest child that is still worth training to the slowest."""
+    reach_ms = min(_SLOWEST_SHARE_OF_TEACHER * teacher_ms, limits.latency_ms)
+    min_accuracy_pct = request.budgets.min_accuracy_pct
     latencies = np.log([each.price.latency_ms for each in candidates])
     front = non_dominated(latencies, [each.score.error for each in candidates])
     accuracies = np.maximum.accumulate([candidates[index].score.accuracy_pct for index in front])
-    chance = 100 / classes
+    chance = 100 / candidates[0].donor.images.classes
     floor = chance + _LOWEST_SHARE_OF_BEST * (accuracies[-1] - chance)
     if min_accuracy_pct:
         floor = max(floor, min(min_accuracy_pct - 0.5 * (100 - min_accuracy_pct) - 2, accuracies[-1] - 3))
-    slowest = latencies[front[-1]]
+    slowest = max(latencies[front[-1]], log(reach_ms))
     # Below the fastest child so far, there may be faster ones as good.
     fastest = np.interp(floor, accuracies, latencies[front], left=latencies[front[0]] - 0.3)
     return min(float(fastest), slowest - 0.7), slowest
@@ -130,6 +134,7 @@ def useful_range(
 
 def search_children(
     families: Sequence[Family],
+    teacher_ms: float,
     images: Images,
     request: Request,
     workers: Workers,
@@ -167,8 +172,8 @@ def search_children(
         proposals = [(family, *each) for family in families for each in family.propose(random, clock)]
         if not proposals:
             break
-        fastest, slowest = useful_range(candidates, images.train.classes, request.budgets.min_accuracy_pct)
-        wanted = random.permutation(np.linspace(fastest, slowest + 0.25, _ROUND))
+        fastest, slowest = useful_range(candidates, teacher_ms, families[0].limits, request)
+        wanted = random.permutation(np.linspace(fastest, slowest + 0.1, _ROUND))
         _, _, latencies, guesses = zip(*proposals, strict=True)
         # A little noise stands in for the surrogate's doubt, and keeps rounds from repeating themselves.
         picks = spread(latencies, guesses + random.normal(0, 0.015, len(guesses)), wanted.tolist())

@@ -12,7 +12,7 @@ from edgenas.errors import UserError
 from edgenas.graph.write import network_to_onnx
 from edgenas.hardware.pricing import Price
 from edgenas.messages import say
-from edgenas.runs.budgets import Limits
+from edgenas.runs.budgets import Budgets, Limits
 from edgenas.runs.folder import StoredNetwork, choose_run_path, creating
 from edgenas.runs.profile import profile_target
 from edgenas.runs.record import Outline, Run, TableSummary
@@ -90,22 +90,23 @@ def _nothing_fits(run: Run, path: Path) -> UserError:
     )
 
 
-def _limits(target: Target, request: Request, smallest: list[Architecture], minutes: float) -> Limits:
-    """Profiles a device that is at hand and has no table of its own, unless no budget could be met anyway."""
-    lookup = target.lookup()
-    if (bench := target.bench) and lookup is None:
+def _known_limits(target: Target, budgets: Budgets, smallest: list[Architecture]) -> Limits | None:
+    """None for a device that is at hand but has no table yet. A budget that nothing meets is refused either way."""
+    bench = target.bench
+    if lookup := target.lookup() if bench else target.require_lookup():
+        return Limits.within(budgets, lookup, smallest)
+    if bench and (budgets.max_latency_ms or budgets.max_memory_bytes is not None):
         names = [bench.load(network_to_onnx(each, precision=bench.settings.precision)) for each in smallest]
-        if request.budgets.max_latency_ms or request.budgets.max_memory_bytes is not None:
-            latencies_ms, _ = bench.latencies_ms(names, 0.3)
-            prices = [
-                Price(ms, bench.memory_bytes(name)) for ms, name in zip(latencies_ms, names, strict=True)
-            ]
-            request.budgets.check_possible(prices, f"measured on {bench.identity.hardware}")
-        say(
-            f"No table for {bench.identity} yet, so a quick profile comes first. `edgenas profile` makes a better one."
-        )
-        lookup = Lookup(profile_target(target, minutes)[0], "table")
-    return Limits.within(request.budgets, lookup or target.require_lookup(), smallest)
+        latencies_ms, _ = bench.latencies_ms(names, 0.3)
+        prices = [Price(ms, bench.memory_bytes(name)) for ms, name in zip(latencies_ms, names, strict=True)]
+        budgets.check_possible(prices, f"measured on {bench.identity.hardware}")
+    return None
+
+
+def _profiled_limits(target: Target, request: Request, smallest: list[Architecture]) -> Limits:
+    say("This device has no table yet, so a quick profile comes first. `edgenas profile` makes a better one.")
+    table, _ = profile_target(target, _PROFILING_SHARE * request.minutes)
+    return Limits.within(request.budgets, Lookup(table, "table"), smallest)
 
 
 def _search_images(target: Target, request: Request, data: str | Path, clock: Clock) -> _Findings:
@@ -113,8 +114,7 @@ def _search_images(target: Target, request: Request, data: str | Path, clock: Cl
     parents = parents_of(space)
     splits = split(find_samples(data))
     smallest = [carved.build(carved.smallest(), len(splits.labels)) for carved in map(CarvedSpace, parents)]
-    if lookup := target.lookup() if target.bench else target.require_lookup():
-        Limits.within(request.budgets, lookup, smallest)
+    limits = _known_limits(target, request.budgets, smallest)
 
     # torch takes seconds to import, so whatever can be refused without it comes first.
     from edgenas.runs.image_search import search_images
@@ -122,7 +122,7 @@ def _search_images(target: Target, request: Request, data: str | Path, clock: Cl
 
     weights = load_parents(parents, request.weights)
     images = load_images(splits, clock)
-    limits = _limits(target, request, smallest, _PROFILING_SHARE * request.minutes)
+    limits = limits or _profiled_limits(target, request, smallest)
     with open_session("Searching", clock, images) as session:
         outcome = search_images(weights, images, limits, request, session)
 
@@ -147,9 +147,8 @@ def _search_predictions(target: Target, request: Request, clock: Clock) -> _Find
     from edgenas.runs.predicted_search import search_predictions  # pymoo is slow to import
 
     space = benchmark_space(request.space or OnceForAll.name)
-    limits = _limits(
-        target, request, [space.build(space.smallest(), IMAGENET_CLASSES)], _PROFILING_SHARE * request.minutes
-    )
+    smallest = [space.build(space.smallest(), IMAGENET_CLASSES)]
+    limits = _known_limits(target, request.budgets, smallest) or _profiled_limits(target, request, smallest)
     results, evaluations = search_predictions(space, limits, request, clock.part(0.6))
     return _Findings(
         space.name, limits.lookup, numbered(with_timings(results, target.bench, clock)), [], evaluations
