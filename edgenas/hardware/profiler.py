@@ -34,7 +34,7 @@ FEWEST_NETWORKS = 12
 _GROUP_NETWORKS = 96
 _GROUP_SHARE_OF_MEMORY = 1 / 32  # in weights, which the runtime holds several times over
 _GROUP_LOADING_S = 20  # so that slow engine builds are saved often
-_TIMING_S_PER_NETWORK = 0.16
+_TIMING_S_PER_NETWORK = (0.16, 0.8)
 _BLOCKS_PER_NETWORK = 1
 _REFERENCE_VISITS = 3
 # A group is timed again when the references show that the machine was this much slower than it can be.
@@ -119,6 +119,7 @@ class Profiler:
     def __init__(self, bench: Bench, device: str, networks: int, blocks: bool) -> None:
         self.bench = bench
         self.device = device
+        self._planned_networks = networks
         self.plan = _plan(networks, blocks)
         self.journal_path: Path = user_folder("cache") / "profiles" / bench.identity.file_name
         self.journal = Journal()
@@ -173,7 +174,8 @@ class Profiler:
         if not loaded:
             self._require_successes(1)
             return
-        seconds = min(_TIMING_S_PER_NETWORK * max(networks, FEWEST_NETWORKS), clock.seconds / 4)
+        each_s = float(np.clip(0.4 * clock.seconds / self._planned_networks, *_TIMING_S_PER_NETWORK))
+        seconds = min(each_s * max(networks, FEWEST_NETWORKS), clock.seconds / 4)
         latencies_ms, reference_ms = self._time([name for _, name in loaded], seconds, clock)
         for (subject, _), latency_ms in zip(loaded, latencies_ms, strict=True):
             self.journal.readings[subject.key] = Reading(latency_ms=latency_ms, reference_ms=reference_ms)

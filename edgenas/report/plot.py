@@ -21,7 +21,7 @@ def pareto_png(run: Run) -> bytes:
     series = [
         ("Searched", run.front, "tab:blue", "o-"),
         ("Searched, over budget", run.over_budget, "tab:red", "x"),
-        ("Stock", run.stock, "tab:orange", "s"),
+        ("Stock, after the epochs shown", run.stock, "tab:orange", "s"),
     ]
     for label, members, colour, style in series:
         if shown := [model for model in members if model in models]:
@@ -31,6 +31,7 @@ def pareto_png(run: Run) -> bytes:
             text = model.id.replace("mobilenet-", "") + "*" * (
                 model.extrapolated and model.latency_source != "measured"
             )
+            text += f" ({model.epochs:g})" * (model in run.stock)
             offset = (4, -11) if model in run.stock else (-8, 6)
             point = (model.latency_ms, model.accuracy_pct)
             axes.annotate(text, point, xytext=offset, textcoords="offset points", fontsize=7, color=colour)
@@ -47,9 +48,9 @@ def pareto_png(run: Run) -> bytes:
     )
     axes.set_ylabel(f"Accuracy in %, {_sources(models, 'accuracy_source')}")
     axes.set_title(str(run.identity), fontsize=9, parse_math=False)
-    axes.margins(0.1)
+    axes.margins(0.18, 0.1)
     axes.grid(alpha=0.3)
-    axes.legend(fontsize=8, loc="lower right")
+    axes.legend(fontsize=8, loc="lower left")
     picture = BytesIO()
     figure.savefig(picture, format="png")
     return picture.getvalue()

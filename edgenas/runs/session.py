@@ -17,6 +17,7 @@ from edgenas.training.machine import Workers, start_workers, torch_device
 from edgenas.training.pretrained import checkpoint_path, load_parent
 
 _FINISHING_S = 7
+_RETIMING_SHARE = 0.03  # a busy machine times the results several times
 _INFERENCE_S_PER_IMAGE = 0.008  # for all of a run's models together
 
 
@@ -61,7 +62,9 @@ def load_images(splits: Splits, clock: Clock) -> Images:
 @contextmanager
 def open_session(title: str, clock: Clock, images: Images) -> Iterator[Session]:
     """Its clock leaves time to measure the results."""
-    clock = Clock(max(clock.left_s - images.finishing_s, clock.left_s / 4, 1))
+    clock = Clock(
+        max(clock.left_s - images.finishing_s - _RETIMING_SHARE * clock.seconds, clock.left_s / 4, 1)
+    )
     with progress(title, clock.seconds) as bar:
 
         def tick() -> None:
