@@ -85,9 +85,7 @@ def run_text(run: Run) -> str:
     ]
     notes = _accuracy_notes(run.front + run.over_budget)
     if run.stock:
-        notes.append(
-            "The stock networks are the uncut parents; those with only a few epochs would gain several points from more."
-        )
+        notes.append("The stock networks are the uncut parents; those with few epochs would gain from more.")
     if untimed := [model.extrapolated for model in run.models if model.latency_source != "measured"]:
         notes.append(table_note(run.table, untimed))
     return "\n\n".join(

@@ -3,7 +3,13 @@
 import re
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import (
+    constants,
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+    try_to_load_from_cache,
+)
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
@@ -27,7 +33,14 @@ def checkpoint_path(parent: Parent, weights_folder: Path | None = None) -> Path:
             if path.is_file():
                 return path
         raise UserError(f"{weights_folder} has no {model}.safetensors. Save {url} under that name.")
+    if isinstance(
+        cached := try_to_load_from_cache(parent.repository, _FILE_NAME, revision=parent.revision), str
+    ):
+        return Path(cached)
     try:
+        # One quick question first: with no connection, a download retries for half a minute.
+        address = hf_hub_url(parent.repository, _FILE_NAME, revision=parent.revision)
+        get_hf_file_metadata(address, timeout=constants.HF_HUB_ETAG_TIMEOUT)
         return Path(hf_hub_download(parent.repository, _FILE_NAME, revision=parent.revision))
     except Exception as error:  # the hub's client lets its HTTP library's own errors through
         raise UserError(
