@@ -1,4 +1,4 @@
-"""The strategy, on problems whose answers are known, and carving, against the parent that it cuts."""
+"""Picking along a front, and carving, against the parent that it cuts."""
 
 from dataclasses import replace
 
@@ -13,7 +13,6 @@ from edgenas.data.samples import find_samples
 from edgenas.data.splits import split
 from edgenas.runs.parents import uncut_network
 from edgenas.search.front import non_dominated, spread
-from edgenas.search.nsga2 import evolve
 from edgenas.spaces.carved import CarvedSpace
 from edgenas.spaces.catalogue import BENCHMARK_SPACES, PARENTS
 from edgenas.training.carve import Donor
@@ -25,27 +24,6 @@ from edgenas.training.lesson import Lesson, choose_augmentation, lesson_views
 from edgenas.training.pretrained import load_parent
 from edgenas.training.ridge import predict_left_out, regress
 from edgenas.training.views import Augmentation
-
-
-class Toy:
-    option_counts = np.full(8, 6)
-
-    def canonical(self, genes):
-        return genes
-
-
-def toy(population):
-    """The first gene trades one objective for the other; the rest are best at 3. It must be at least 2."""
-    waste = np.abs(population[:, 1:] - 3).sum(1)
-    return np.column_stack([population[:, 0] + waste, 5 - population[:, 0] + waste]), 2.0 - population[:, :1]
-
-
-def test_nsga2_finds_a_known_front_within_its_constraint():
-    start = list(np.random.default_rng(0).integers(6, size=(24, 8)))
-    genes, objectives = evolve(Toy(), toy, start, 24, 50, 0, Clock(60))
-    assert (genes[:, 0] >= 2).all()
-    assert objectives[non_dominated(*objectives.T)].tolist() == [[2, 3], [3, 2], [4, 1], [5, 0]]
-    assert (evolve(Toy(), toy, start, 24, 50, 0, Clock(60))[0] == genes).all()
 
 
 def test_non_dominated_agrees_with_its_definition():

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from edgenas.cli import options
 from edgenas.cli.options import show
 from edgenas.messages import command_line
+from edgenas.search.names import DEFAULT_STRATEGY, STRATEGY_NAMES
 
 if TYPE_CHECKING:
     from edgenas.runs.record import Run
@@ -39,6 +40,7 @@ def search(
     min_accuracy: options.MinAccuracy = None,
     minutes: Annotated[float, Option(help="The whole run's time.")] = 14,
     evaluations: Annotated[int | None, Option(help="Score this many candidates, time allowing.")] = None,
+    strategy: Annotated[str, Option(help=f"One of {', '.join(STRATEGY_NAMES)}.")] = DEFAULT_STRATEGY,
     seed: options.Seed = 0,
     out: Annotated[Path | None, Option(metavar="RUN", help="A new folder. Default: runs/DEVICE.")] = None,
     weights: options.Weights = None,
@@ -57,7 +59,7 @@ def search(
     from edgenas.runs.target import DeviceChoice
 
     budgets = Budgets.parse(max_latency, max_memory, min_accuracy)
-    request = Request(data, space, budgets, minutes, evaluations, seed, weights, out)
+    request = Request(data, space, budgets, minutes, evaluations, seed, weights, out, strategy)
     _show_run(
         *search(DeviceChoice(device, host, python, provider, precision, threads, table), request), as_json
     )

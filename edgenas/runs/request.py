@@ -5,6 +5,7 @@ from pathlib import Path
 
 from edgenas.errors import UserError
 from edgenas.runs.budgets import Budgets
+from edgenas.search.names import DEFAULT_STRATEGY, check_strategy
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,10 @@ class Request:
     seed: int = 0
     weights: Path | None = None
     out: Path | None = None
+    strategy: str = DEFAULT_STRATEGY
 
     def __post_init__(self) -> None:
+        check_strategy(self.strategy)
         if self.evaluations is not None and self.evaluations < 1:
             raise UserError(f"--evaluations must be at least 1, not {self.evaluations}.")
         if self.seed < 0:

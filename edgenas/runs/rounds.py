@@ -1,20 +1,24 @@
-"""The search proper: NSGA-II proposes on the table and a surrogate, and carving puts proposals to the test."""
+"""The search proper: a strategy proposes children, and carving puts proposals to the test."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import log
+from math import log, nan
 
 import numpy as np
 
 from edgenas.clock import Clock
 from edgenas.hardware.pricing import Price
 from edgenas.predict.child_features import ChildFeatures
-from edgenas.predict.surrogate import Surrogate
+from edgenas.predict.surrogate import Matrix
 from edgenas.runs.budgets import Limits
+from edgenas.runs.priced_problem import PricedProblem
 from edgenas.runs.request import Request
 from edgenas.runs.session import Images
-from edgenas.search.front import non_dominated, spread
-from edgenas.search.nsga2 import Matrix, evolve
+from edgenas.search.aims import Points, Span
+from edgenas.search.front import non_dominated
+from edgenas.search.loop import Schedule, run_strategy
+from edgenas.search.strategy import Proposal
+from edgenas.spaces.carved import CarvedSpace
 from edgenas.spaces.space import Genes
 from edgenas.training.carve import Donor
 from edgenas.training.classifier import Score, judge
@@ -23,8 +27,6 @@ from edgenas.training.machine import Workers
 FEWEST_EVALUATIONS = 8
 _FIRST_ROUND = 16
 _ROUND = 14
-_POPULATION = 48
-_GENERATIONS = 12
 # Fine-tuning wins back about half of what carving costs, so a child this far down can still be of use.
 _LOWEST_SHARE_OF_BEST = 0.86
 # A ridge score levels off well before trained accuracy does, so children up to this size are wanted regardless.
@@ -39,15 +41,19 @@ class Candidate:
     score: Score
 
 
-class Family:
-    """One tuned parent's children, and what is known of them so far."""
+class Family(PricedProblem[CarvedSpace]):
+    """One tuned parent's children."""
 
     def __init__(self, donor: Donor, limits: Limits) -> None:
+        super().__init__(donor.space, donor.images.classes, limits)
         self.donor = donor
-        self.space = donor.space
-        self.limits = limits
         self.describe = ChildFeatures(donor.space, donor.importance)
-        self.tried: dict[bytes, Candidate] = {}
+
+    def features(self, population: Genes) -> Matrix:
+        return np.array([self.describe(genes) for genes in population])
+
+    def seeds(self, random: np.random.Generator, count: int) -> Genes:
+        return np.array([*(self.allocation(random) for _ in range(count - 1)), self.space.smallest()])
 
     def price(self, genes: Genes) -> Price:
         return self.limits.lookup.price(self.space.build(genes, self.donor.images.classes))
@@ -87,31 +93,6 @@ class Family:
                     break
         return genes
 
-    def propose(self, random: np.random.Generator, clock: Clock) -> list[tuple[Genes, float, float]]:
-        """Untried children, each with its log latency and its guessed log error."""
-        known = list(self.tried.values())
-        if len(known) < 3:
-            return []
-        errors = np.log([each.score.error for each in known])
-        surrogate = Surrogate(np.array([self.describe(each.genes) for each in known]), errors)
-
-        def evaluate(population: Genes) -> tuple[Matrix, Matrix]:
-            prices = [self.price(genes) for genes in population]
-            guesses = surrogate.predict(np.array([self.describe(genes) for genes in population]))
-            costs = [price.logs for price in prices]
-            return np.column_stack([guesses, costs]), np.array(
-                [self.limits.overshoot(price) for price in prices]
-            )
-
-        start = [each.genes for each in known] + [self.allocation(random) for _ in range(3)]
-        seed = int(random.integers(2**31))
-        population, objectives = evolve(self.space, evaluate, start, _POPULATION, _GENERATIONS, seed, clock)
-        return [
-            (genes, log_latency, guess)
-            for genes, (guess, log_latency, _) in zip(population, objectives, strict=True)
-            if genes.tobytes() not in self.tried
-        ]
-
 
 def useful_range(
     candidates: Sequence[Candidate], teacher_ms: float, limits: Limits, request: Request
@@ -141,41 +122,25 @@ def search_children(
     clock: Clock,
 ) -> list[Candidate]:
     """Runs until the clock or `evaluations` is used up, and never carves the same child twice."""
-    random = np.random.default_rng(request.seed)
-    evaluations = request.evaluations
     candidates: list[Candidate] = []
 
-    def evaluate(job: tuple[int, tuple[Family, Genes]]) -> Candidate | None:
-        number, (family, genes) = job
+    def evaluate(job: tuple[int, Proposal]) -> Candidate | None:
+        number, (position, genes) = job
         if number >= FEWEST_EVALUATIONS and not clock.left_s:
             return None
+        family = families[position]
         score = judge(family.donor.carve(genes), images.fitting, images.held_out)
         return Candidate(family.donor, genes, family.price(genes), score)
 
-    def run_round(proposals: list[tuple[Family, Genes]]) -> None:
-        distinct = {(family, genes.tobytes()): (family, genes) for family, genes in proposals}
-        jobs = [job for job in distinct.values() if job[0].limits.allow(job[0].price(job[1]))]
-        jobs = jobs[: evaluations - len(candidates)] if evaluations else jobs
-        for (family, genes), result in zip(
-            jobs, workers.map(evaluate, enumerate(jobs, len(candidates))), strict=True
-        ):
-            if result:
-                family.tried[genes.tobytes()] = result
-                candidates.append(result)
+    def pay(proposals: list[Proposal]) -> list[float]:
+        results = workers.map(evaluate, enumerate(proposals, len(candidates)))
+        candidates.extend(filter(None, results))
+        return [result.score.error if result else nan for result in results]
 
-    outlines = [families[index % len(families)] for index in range(_FIRST_ROUND)]
-    run_round(
-        [(family, family.allocation(random)) for family in outlines]
-        + [(each, each.space.smallest()) for each in families]
-    )
-    while candidates and clock.left_s and len(candidates) != evaluations:
-        proposals = [(family, *each) for family in families for each in family.propose(random, clock)]
-        if not proposals:
-            break
+    def ends(_: Points) -> tuple[float, float]:
         fastest, slowest = useful_range(candidates, teacher_ms, families[0].limits, request)
-        wanted = random.permutation(np.linspace(fastest, slowest + 0.1, _ROUND))
-        _, _, latencies, guesses = zip(*proposals, strict=True)
-        # A little noise stands in for the surrogate's doubt, and keeps rounds from repeating themselves.
-        picks = spread(latencies, guesses + random.normal(0, 0.015, len(guesses)), wanted.tolist())
-        run_round([proposals[pick][:2] for pick in picks])
+        return fastest, slowest + 0.1
+
+    schedule = Schedule(_FIRST_ROUND + len(families), _ROUND, request.evaluations)
+    run_strategy(request.strategy, families, pay, Span(ends), schedule, request.seed, clock)
     return candidates

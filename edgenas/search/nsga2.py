@@ -1,66 +1,80 @@
-"""pymoo's NSGA-II over integer genes."""
+"""NSGA-II (Deb et al., 2002) over integer genes: pymoo's sorting, and operators on whole populations."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from pymoo.algorithms.moo.nsga2 import NSGA2
-from pymoo.config import Config
-from pymoo.core.evaluator import Evaluator
-from pymoo.core.mutation import Mutation
-from pymoo.core.problem import Problem
-from pymoo.operators.crossover.ux import UniformCrossover
-from pymoo.problems.static import StaticProblem
+from pymoo.operators.survival.rank_and_crowding.metrics import calc_crowding_distance
+from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
-from edgenas.clock import Clock
-from edgenas.spaces.space import Genes, Space
+from edgenas.predict.surrogate import Matrix
+from edgenas.search.problem import Problem
+from edgenas.spaces.space import Genes
 
-type Matrix = NDArray[np.float64]
-# One row of genes each in; objectives to minimise and constraints, met when at most 0, out.
+# A population in; objectives to minimise, and how far each row overshoots its limits, out.
 type Evaluate = Callable[[Genes], tuple[Matrix, Matrix]]
 
-Config.warnings["not_compiled"] = False  # it would be printed on stdout
+_CROSSING_CHANCE = 0.9
+_MOST_MUTATIONS = 2.5
 
 
-class _Step(Mutation):  # type: ignore[misc]
-    """Moves a couple of genes to a neighbouring option, since options are ordered."""
+def survivors(objectives: Matrix, overshoot: Matrix, count: int) -> NDArray[np.int64]:
+    """The best rows, best first: by their limits, then by their front, then by the room around them."""
+    kept = np.flatnonzero(overshoot <= 0)
+    broken = np.flatnonzero(overshoot > 0)
+    fronts = [kept[front] for front in NonDominatedSorting().do(objectives[kept], n_stop_if_ranked=count)]
+    ranked = [
+        front[np.argsort(-calc_crowding_distance(objectives[front]), kind="stable")] for front in fronts
+    ]
+    best: NDArray[np.int64] = np.concatenate([*ranked, broken[overshoot[broken].argsort(kind="stable")]])
+    return best[:count]
 
-    def __init__(self, space: Space) -> None:
-        super().__init__()
-        self.space = space
 
-    def _do(self, problem: Any, genes: Genes, *_: Any, random_state: np.random.Generator, **__: Any) -> Genes:
-        counts = self.space.option_counts
-        moves = random_state.random(genes.shape) < 2.5 / np.count_nonzero(counts > 1)
-        stepped = np.clip(genes + moves * random_state.choice([-1, 1], genes.shape), 0, counts - 1)
-        return np.array([self.space.canonical(row) for row in stepped.astype(np.int64)])
+def mutated(problem: Problem, population: Genes, random: np.random.Generator) -> Genes:
+    """Moves a gene or two of each row, to a neighbouring option where options are ordered."""
+    counts = problem.space.option_counts
+    chance = min(_MOST_MUTATIONS / np.count_nonzero(counts > 1), 0.2)
+    moves = random.random(population.shape) < chance
+    if problem.ordered:
+        moved = np.clip(population + random.choice([-1, 1], population.shape), 0, counts - 1)
+    else:
+        moved = (population + random.integers(1, np.maximum(counts, 2), population.shape)) % counts
+    return problem.canonical(np.where(moves, moved, population))
+
+
+def offspring(problem: Problem, best_first: Genes, count: int, random: np.random.Generator) -> Genes:
+    """Binary tournaments, uniform crossover, mutation."""
+    mothers, fathers = best_first[random.integers(len(best_first), size=(2, count, 2)).min(2)]
+    swaps = (random.random(mothers.shape) < 0.5) & (random.random((count, 1)) < _CROSSING_CHANCE)
+    return mutated(problem, np.where(swaps, fathers, mothers), random)
 
 
 def evolve(
-    space: Space,
+    problem: Problem,
     evaluate: Evaluate,
-    start: Sequence[Genes],
-    population: int,
+    start: Genes,
+    size: int,
     generations: int,
-    seed: int,
-    clock: Clock,
-) -> tuple[Genes, Matrix]:
-    """Every feasible individual that was met, once each, with its objectives."""
-    first = np.unique(np.array(start), axis=0)
-    objectives, constraints = evaluate(first[:1])
-    problem = Problem(
-        n_var=first.shape[1], n_obj=objectives.shape[1], n_ieq_constr=constraints.shape[1], vtype=int
-    )
-    algorithm = NSGA2(population, sampling=first, crossover=UniformCrossover(), mutation=_Step(space))
-    algorithm.setup(problem, termination=("n_gen", generations), seed=seed)
-    met: list[tuple[Genes, Matrix]] = []
-    while (clock.left_s or not met) and algorithm.has_next() and (offspring := algorithm.ask()) is not None:
-        genes = offspring.get("X").astype(np.int64)
-        objectives, constraints = evaluate(genes)
-        Evaluator().eval(StaticProblem(problem, F=objectives, G=constraints), offspring)
-        algorithm.tell(infills=offspring)
-        feasible = (constraints <= 0).all(1)
-        met.append((genes[feasible], objectives[feasible]))
-    genes, firsts = np.unique(np.concatenate([genes for genes, _ in met]), axis=0, return_index=True)
-    return genes, np.concatenate([objectives for _, objectives in met])[firsts]
+    random: np.random.Generator,
+) -> Genes:
+    """Every individual that was met within the limits, once each. `evaluate` sees none twice."""
+    seen: set[bytes] = set()
+
+    def unseen(population: Genes) -> Genes:
+        rows = {key: row for row, genes in enumerate(population) if (key := genes.tobytes()) not in seen}
+        seen.update(rows)
+        return population[list(rows.values())]
+
+    genes = unseen(start)
+    objectives, overshoot = evaluate(genes)
+    met = [genes[overshoot <= 0]]
+    for _ in range(generations - 1):
+        best = survivors(objectives, overshoot, size)
+        children = unseen(offspring(problem, genes[best], size + size // 4, random))[:size]
+        if len(children):
+            their_objectives, their_overshoot = evaluate(children)
+            met.append(children[their_overshoot <= 0])
+            genes = np.concatenate([genes[best], children])
+            objectives = np.concatenate([objectives[best], their_objectives])
+            overshoot = np.concatenate([overshoot[best], their_overshoot])
+    return np.concatenate(met)
