@@ -10,12 +10,16 @@ from edgenas.arch.network import Architecture, PlacedBlock
 from edgenas.errors import UserError
 from edgenas.hardware.table import Costs
 from edgenas.hardware.terms import (
+    EXPOSED,
     MEMORY_TERMS,
     OP_TERMS,
     SPILL_TERMS,
+    Amount,
     Load,
+    Vector,
     block_load,
     combined,
+    spilt_shares,
 )
 
 
@@ -34,7 +38,7 @@ class Pricer:
         self._costs = costs
         self._op_ms = np.array([costs.op_ms[term] or 0.0 for term in OP_TERMS])
         self._unknown = np.array([costs.op_ms[term] is None for term in OP_TERMS])
-        self._spill_ms = np.array([costs.spill_ms[term] for term in SPILL_TERMS])
+        self._spill_ms = np.array([costs.spill_ms[term] for term in SPILL_TERMS]).reshape(len(EXPOSED), -1)
         self._memory = np.array([costs.memory_bytes[term] for term in MEMORY_TERMS])
 
     def unpriced_kinds(self, load: Load) -> list[str]:
@@ -51,15 +55,32 @@ class Pricer:
             return inf if entry.latency_ms is None else entry.latency_ms
         return self.ops_ms(block_load(block))
 
-    def total(self, load: Load, parts_ms: Sequence[float]) -> Price:
-        latency_ms = self._costs.overhead_ms + sum(parts_ms) + self._spill_ms @ load.spill_terms
-        return Price(float(latency_ms), round(self._memory @ load.memory_terms))
+    def totals(
+        self,
+        blocks_ms: Amount,
+        exposed: Vector,
+        weight_bytes: Amount,
+        largest_weight_bytes: Amount,
+        activation_bytes: Amount,
+        ops: Amount,
+    ) -> tuple[Vector, Vector]:
+        spill_ms = (exposed * (self._spill_ms @ spilt_shares(weight_bytes, activation_bytes))).sum(0)
+        sizes = np.array([weight_bytes, largest_weight_bytes, activation_bytes, ops])
+        return self._costs.overhead_ms + blocks_ms + spill_ms, self._memory[0] + self._memory[1:] @ sizes
 
-    def price(self, architecture: Architecture) -> Price:
-        load = combined(map(block_load, architecture.placed))
+    def total(self, load: Load, parts_ms: Sequence[float]) -> Price:
+        sizes = (load.weight_bytes, load.largest_weight_bytes, load.activation_bytes, load.ops)
+        latency_ms, memory_bytes = self.totals(sum(parts_ms), load.exposed, *sizes)
+        return Price(float(latency_ms), round(float(memory_bytes)))
+
+    def require_priced(self, load: Load) -> None:
         if kinds := self.unpriced_kinds(load):
             raise UserError(
                 f"The table has no entry for these kinds of op: {', '.join(kinds)}. "
                 "Measure more of the device with `edgenas profile`."
             )
+
+    def price(self, architecture: Architecture) -> Price:
+        load = combined(map(block_load, architecture.placed))
+        self.require_priced(load)
         return self.total(load, [self.block_ms(block) for block in architecture.placed])

@@ -15,6 +15,7 @@ from edgenas.arch.network import FLOAT_BYTES, PlacedBlock
 from edgenas.arch.work import Work, work_of
 
 type Vector = NDArray[np.float64]
+type Amount = float | Vector  # of one network, or of each in a population
 
 _CONV = ("count", "macs", "outputs", "inputs", "weights", "channels")
 _SLIDING = (*_CONV, "macs16", "rows", "border")
@@ -56,9 +57,9 @@ _COLUMNS = {term: column for column, term in enumerate(OP_TERMS)}
 
 # A network stays in a cache between runs only while all of it fits, so this cost belongs to no block.
 # Fetching weights hides behind the arithmetic on a large map, but not on a small one.
-_EXPOSED = ("weights_1px", "weights_16px", "weights", "ops", "outputs")
+EXPOSED = ("weights_1px", "weights_16px", "weights", "ops", "outputs")
 _SPILL_BYTES = {f"over{megabytes:g}m": megabytes * 2**20 for megabytes in (0.5, 1, 2, 4, 8, 16, 32)}
-SPILL_TERMS = [f"{exposed}.{size}" for exposed in _EXPOSED for size in _SPILL_BYTES]
+SPILL_TERMS = [f"{exposed}.{size}" for exposed in EXPOSED for size in _SPILL_BYTES]
 
 MEMORY_TERMS = ["base", "weight_bytes", "largest_weight_bytes", "activation_bytes", "ops"]
 
@@ -133,9 +134,14 @@ def quantities(work: Work) -> dict[str, float]:
     }
 
 
-def _missed_share(size_bytes: float, capacity_bytes: Iterable[float]) -> Vector:
+def _missed_share(size_bytes: Amount, capacity_bytes: Iterable[float]) -> Vector:
     """How much misses each cache: none while it fits, and all at twice its size."""
-    return np.array([min(max(size_bytes / capacity - 1, 0), 1) for capacity in capacity_bytes], float)
+    shares: Vector = np.multiply.outer(1 / np.fromiter(capacity_bytes, float), size_bytes) - 1
+    return shares.clip(0, 1)
+
+
+def spilt_shares(weight_bytes: Amount, activation_bytes: Amount) -> Vector:
+    return _missed_share(weight_bytes + 2 * activation_bytes, _SPILL_BYTES.values())
 
 
 def _touched_bytes(work: Work) -> int:
@@ -155,8 +161,7 @@ class Load:
 
     @property
     def spill_terms(self) -> Vector:
-        footprint_bytes = self.weight_bytes + 2 * self.activation_bytes
-        return np.outer(self.exposed, _missed_share(footprint_bytes, _SPILL_BYTES.values())).ravel()
+        return np.outer(self.exposed, spilt_shares(self.weight_bytes, self.activation_bytes)).ravel()
 
     @property
     def memory_terms(self) -> Vector:
@@ -167,7 +172,7 @@ class Load:
 
 def load_of(works: Sequence[Work]) -> Load:
     terms = np.zeros(len(OP_TERMS))
-    exposed = np.zeros(len(_EXPOSED))
+    exposed = np.zeros(len(EXPOSED))
     for work in works:
         exposed[(work.output.pixels > 1) + (work.output.pixels > 16)] += work.weights
         exposed[3:] += 1, work.output.elements

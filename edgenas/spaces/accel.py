@@ -3,6 +3,9 @@
 from dataclasses import replace
 from types import MappingProxyType
 
+import numpy as np
+from numpy.typing import NDArray
+
 from edgenas.spaces.efficientnet import LITE0, STAGES, STEM
 from edgenas.spaces.parent import assemble, staged_units
 from edgenas.spaces.space import Genes
@@ -21,6 +24,17 @@ class Accel(StagedSpace):
             "squeeze_excite": [(0, 1)] * 7,
         }
     )
+
+    def unit_choices(self, genes: Genes) -> tuple[list[Genes], NDArray[np.bool_]]:
+        ratios, kernels, depths, gates = np.split(genes, 4)
+        stage, index = np.array(
+            [
+                (stage, index)
+                for stage, each in enumerate(self.columns["depths"])
+                for index in range(len(each))
+            ]
+        ).T
+        return [ratios[stage], kernels[stage], gates[stage]], index[:, None] <= depths[stage]
 
     def chain(self, genes: Genes) -> Chain:
         ratios, kernels, depths, gates = self.decode(genes)

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgenas.arch.network import Architecture
 from edgenas.spaces.parent import Parent
-from edgenas.spaces.space import Genes
+from edgenas.spaces.space import Genes, block_codes
 from edgenas.spaces.units import Chain, Head, Unit
 
 INPUT_SIZES_PX = (32, 48, 64, 80, 96, 112, 128, 160, 192, 224)
@@ -133,6 +133,31 @@ class CarvedSpace:
 
     def build(self, genes: Genes, classes: int) -> Architecture:
         return self.chain(genes).lower(classes)
+
+    def block_codes(self, genes: Genes) -> Genes:
+        units = self.parent.chain.units
+        rows = genes[self.trunk_genes.stop :].reshape(len(units), 4, -1)
+        depths = np.take(self.depths, genes[self.DEPTH])
+        trunks = genes[self.trunk_genes][self.stage_of_unit]
+        # The stem, the units, the head and the classifier.
+        present = np.ones((len(units) + 3, genes.shape[1]), bool)
+        droppable = np.array([[unit.residual] for unit in units])
+        present[1:-2] = (np.arange(len(units))[:, None] < depths) & ~(droppable & (rows[:, self.WIDTH] == 0))
+        width, source, inside = np.zeros((3, *present.shape), genes.dtype)
+        width[0], width[1:-2], width[-2:] = rows[0, self.WIDTH], rows[:, self.WIDTH], genes[self.HEAD]
+        source[2:-2], source[-2] = trunks[:-1], trunks[depths - 1, np.arange(len(depths))]
+        inside[1:-2] = (
+            8 * trunks + 4 * rows[:, self.KERNEL] + 2 * rows[:, self.SQUEEZE] + rows[:, self.ACTIVATION]
+        )
+        inside[-2:] = genes[self.DEPTH]
+        most_trunks = max(map(len, self.trunk_widths))
+        choices = [
+            (genes[self.SIZE], len(self.sizes_px)),
+            (source, most_trunks),
+            (width, len(_WIDTHS) + 2),
+            (inside, max(8 * most_trunks, len(self.depths))),
+        ]
+        return block_codes(choices, present)
 
     def head_source(self, depth: int) -> str:
         """The block whose expansion ends a network of `depth` units: the next one."""

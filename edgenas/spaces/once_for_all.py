@@ -3,6 +3,7 @@
 from types import MappingProxyType
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgenas.arch.ops import Nonlinearity
 from edgenas.spaces.mobilenet import V3_LARGE
@@ -37,6 +38,13 @@ class OnceForAll(StagedSpace):
     def canonical(self, genes: Genes) -> Genes:
         active = (np.arange(max(_DEPTHS)) < min(_DEPTHS) + genes[: len(_STAGES), None]).ravel()
         return genes * np.concatenate([np.ones(len(_STAGES), bool), active, active])
+
+    def unit_choices(self, genes: Genes) -> tuple[list[Genes], NDArray[np.bool_]]:
+        stage, index = np.divmod(np.arange(len(_STAGES) * max(_DEPTHS)), max(_DEPTHS))
+        present = index[:, None] < min(_DEPTHS) + genes[stage]
+        first = ((1, 0), (0, 0))  # the first unit is the parent's own
+        choices = [np.pad(each, first) for each in np.split(genes[len(_STAGES) :], 2)]
+        return choices, np.pad(present, first, constant_values=True)
 
     def chain(self, genes: Genes) -> Chain:
         depths, kernels, ratios = self.decode(genes)

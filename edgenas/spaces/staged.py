@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgenas.arch.network import Architecture
 from edgenas.spaces.parent import Parent
-from edgenas.spaces.space import Genes
+from edgenas.spaces.space import Genes, block_codes
 from edgenas.spaces.units import Chain
 
 
@@ -46,6 +47,18 @@ class StagedSpace(ABC):
 
     def build(self, genes: Genes, classes: int) -> Architecture:
         return self.chain(genes).lower(classes)
+
+    def block_codes(self, genes: Genes) -> Genes:
+        choices, present = self.unit_choices(genes)
+        ends = ((1, 2), (0, 0))  # the stem, the head and the classifier never change
+        return block_codes(
+            [(np.pad(each, ends), int(self.option_counts.max())) for each in choices],
+            np.pad(present, ends, constant_values=True),
+        )
+
+    @abstractmethod
+    def unit_choices(self, genes: Genes) -> tuple[list[Genes], NDArray[np.bool_]]:
+        """The genes that shape each unit, and whether it is there, laid out as `block_codes` is."""
 
     @abstractmethod
     def chain(self, genes: Genes) -> Chain: ...
