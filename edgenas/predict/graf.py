@@ -10,7 +10,7 @@ from sklearn.feature_extraction import DictVectorizer
 
 from edgenas.arch.network import PlacedBlock
 from edgenas.predict.surrogate import Matrix
-from edgenas.predict.wiring import OUTPUT, Graph, Wiring, informative, operation_name
+from edgenas.predict.wiring import OUTPUT, Graph, Wiring, informative, operation_name, paths
 
 
 def graf(wiring: Wiring) -> Matrix:
@@ -18,7 +18,8 @@ def graf(wiring: Wiring) -> Matrix:
     features = [wiring.totals(block_features(wiring))]
     if wiring.is_chain:
         features.append(macro_features(wiring))
-    return informative(np.hstack(features))
+    # The step from none of something to one matters more than any later step.
+    return np.log1p(informative(np.hstack(features)))
 
 
 def block_features(wiring: Wiring) -> Matrix:
@@ -27,11 +28,14 @@ def block_features(wiring: Wiring) -> Matrix:
     # Dead branches cost time but add no accuracy, so they are counted and otherwise left out.
     columns = [_edge_counts(wiring.graphs, operations, vertices).sum((2, 3))]
     edges = _edge_counts(wiring.live_graphs, operations, vertices)
+    along_paths = _path_counts(wiring.graphs, operations)
     # Every subset of four operations. Of more, only the smallest and the largest, or there would be thousands.
     for size in sorted({1, 2, len(operations) - 1, len(operations)} - {0}):
-        columns += [
-            subset_features(edges[:, subset].sum(1)) for subset in combinations(range(len(operations)), size)
-        ]
+        for subset in combinations(range(len(operations)), size):
+            columns += [
+                walk_features(edges[:, subset].sum(1)),
+                _path_features(along_paths[subset, :].sum(0)),
+            ]
     return np.hstack(columns)
 
 
@@ -48,7 +52,24 @@ def _edge_counts(graphs: list[Graph], operations: list[str], vertices: int) -> M
     return counts
 
 
-def subset_features(adjacency: Matrix) -> Matrix:
+def _path_counts(graphs: list[Graph], operations: list[str]) -> Matrix:
+    """By operation, graph and path, how often the path uses it. NaN past a graph's last path."""
+    ways = [paths(graph) or [()] for graph in graphs]
+    tally = cache(lambda path: [path.count(operation) for operation in operations])
+    counts = np.full((len(graphs), max(map(len, ways)), len(operations)), np.nan)
+    for row, each in zip(counts, ways, strict=True):
+        row[: len(each)] = [tally(path) for path in each]
+    return counts.transpose(2, 0, 1)
+
+
+def _path_features(counts: Matrix) -> Matrix:
+    """Beyond the paper: the mean, most and fewest on any path through the block, and the share of paths with one."""
+    return np.column_stack(
+        [np.nanmean(counts, 1), np.nanmax(counts, 1), np.nanmin(counts, 1), np.nanmean(np.sign(counts), 1)]
+    )
+
+
+def walk_features(adjacency: Matrix) -> Matrix:
     """Edges; the shortest and longest path; paths; degrees of the input, the output and the vertices between."""
     vertices = adjacency.shape[1]
     walks = [adjacency[:, 0]]
@@ -88,4 +109,4 @@ def macro_features(wiring: Wiring) -> Matrix:
     stages = np.zeros((len(wiring.architectures), wiring.stage_of_block.max() + 1, tallies.shape[1]))
     np.add.at(stages, (wiring.network_of_block, wiring.stage_of_block), tallies)
     sizes_px = [architecture.input_px for architecture in wiring.architectures]
-    return np.log1p(np.column_stack([sizes_px, stages.sum(1), stages.reshape(len(stages), -1)]))
+    return np.column_stack([sizes_px, stages.sum(1), stages.reshape(len(stages), -1)])

@@ -130,25 +130,25 @@ class Wiring:
     @property
     def varying_operations(self) -> list[str]:
         """Those of the graphs that some network lacks."""
-        users = (self._uses(np.ones(len(self.stage_of_block), bool)) > 0).sum(0)
+        users = (self._uses() > 0).sum(0)
         graphs = [
             graph for graph, count in zip(self.graphs, users, strict=True) if count < len(self.architectures)
         ]
         return sorted({edge.operation for graph in graphs or self.graphs for edge in graph})
 
-    def _uses(self, blocks: Matrix) -> csr_array:
+    def _uses(self, stage: int | None = None) -> csr_array:
+        """How often each network uses each graph."""
+        blocks = (self.stage_of_block == stage) | (stage is None)
         places = (self.network_of_block[blocks], self._graph_of_block[blocks])
         return csr_array((np.ones(blocks.sum()), places), shape=(len(self.architectures), len(self.graphs)))
 
     def totals(self, of_graphs: Matrix) -> Matrix:
         """From a row for each graph to a row for each network."""
-        return np.asarray(self._uses(np.ones(len(self.stage_of_block), bool)) @ of_graphs)
+        return np.asarray(self._uses() @ of_graphs)
 
     def stage_totals(self, of_graphs: Matrix) -> Matrix:
         stages = np.unique(self.stage_of_block)
-        return np.hstack(
-            [informative(self._uses(self.stage_of_block == stage) @ of_graphs) for stage in stages]
-        )
+        return np.hstack([informative(self._uses(stage) @ of_graphs) for stage in stages])
 
 
 def _outline(block: Block) -> tuple[int, bool]:

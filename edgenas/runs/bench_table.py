@@ -20,7 +20,7 @@ from edgenas.spaces.accel import Accel
 from edgenas.spaces.nasbench201 import NasBench201
 from edgenas.spaces.nasbench_macro import NasBenchMacro
 from edgenas.spaces.once_for_all import OnceForAll
-from edgenas.spaces.space import Genes, Space
+from edgenas.spaces.space import Genes
 
 type Rows = NDArray[np.int64]
 
@@ -29,13 +29,16 @@ _NO_VALUE = ("", "na", "n/a", "#n/a", "null")
 _SIZE_COLUMN = "input_px"
 
 
-class TabulatedSpace(Space, Protocol):
+class TabulatedSpace(Protocol):
     name: str
+    option_counts: Genes
 
     @property
     def columns(self) -> Collection[str]: ...
 
     def encode(self, row: Mapping[str, str]) -> Genes: ...
+
+    def build(self, genes: Genes, classes: int) -> Architecture: ...
 
 
 # Accel-NASBench has all of Once-for-All's columns, and one more. With each, the classes of its task.
@@ -119,7 +122,7 @@ class BenchTable:
         """Those that describe a whole network, and have all the `values`."""
         described = [[bool(text) for text in self._texts(column)] for column in self.space.columns]
         sized = [self.numbers(_SIZE_COLUMN)] if _SIZE_COLUMN in self.columns else []
-        return np.flatnonzero(np.all([*described, *np.isfinite([*values, *sized])], axis=0))
+        return np.flatnonzero(np.array(described).all(0) & np.isfinite(np.array([*values, *sized])).all(0))
 
     def networks(self, rows: Rows) -> Networks:
         """The first of `rows` for each different network."""

@@ -11,6 +11,7 @@ from edgenas.hardware.pricing import Price
 from edgenas.predict.child_features import ChildFeatures
 from edgenas.predict.surrogate import Matrix
 from edgenas.runs.budgets import Limits
+from edgenas.runs.explain import Effect, choices_of, explain
 from edgenas.runs.priced_problem import PricedProblem
 from edgenas.runs.request import Request
 from edgenas.runs.session import Images
@@ -144,3 +145,12 @@ def search_children(
     schedule = Schedule(_FIRST_ROUND + len(families), _ROUND, request.evaluations)
     run_strategy(request.strategy, families, pay, Span(ends), schedule, request.seed, clock)
     return candidates
+
+
+def explain_children(candidates: Sequence[Candidate]) -> list[Effect]:
+    """Accuracy here is that of children as carved, on the images held out for choosing; latency is the table's."""
+    return explain(
+        [choices_of(each.donor.space.chain(each.genes), each.donor.space.parent) for each in candidates],
+        [each.score.accuracy_pct for each in candidates],
+        [each.price.latency_ms for each in candidates],
+    )

@@ -11,6 +11,8 @@ from scipy.special import ndtr
 from edgenas.predict.surrogate import Guess, Matrix
 from edgenas.search.front import non_dominated, spread
 
+_SHORTLIST = 1000
+
 
 class Points(NamedTuple):
     """Networks that were paid for."""
@@ -69,15 +71,21 @@ class Hypervolume:
         self, log_latencies: Matrix, guess: Guess, known: Points, count: int, random: np.random.Generator
     ) -> list[int]:
         """One by one, each believed to turn out as guessed, so that the next looks elsewhere."""
+        latencies = np.exp(log_latencies)
+        # A pick only lowers the others' gains, so those far behind at first will not come to lead.
+        leaders = np.argsort(-self.expected_gains(latencies, guess, known), kind="stable")[
+            : _SHORTLIST + count
+        ]
         picks: list[int] = []
-        for _ in range(min(count, len(log_latencies))):
+        for _ in range(min(count, len(leaders))):
             believed = Points(
                 np.append(known.log_latencies, log_latencies[picks]),
                 np.append(known.losses, np.exp(guess.mean[picks])),
             )
-            gains = self.expected_gains(np.exp(log_latencies), guess, believed)
-            gains[picks] = -inf
-            picks.append(int(gains.argmax()))
+            shortlisted = Guess(guess.mean[leaders], guess.deviation[leaders])
+            best = self.expected_gains(latencies[leaders], shortlisted, believed).argmax()
+            picks.append(int(leaders[best]))
+            leaders = np.delete(leaders, best)
         return picks
 
 

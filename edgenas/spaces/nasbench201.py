@@ -41,19 +41,20 @@ class NasBench201:
         for stage, channels in enumerate(_STAGE_CHANNELS):
             cell = _cell(genes.tolist(), channels)
             blocks.append(_reduction(channels) if stage else _STEM)
-            blocks += [Block(f"cell{stage}.{index}", cell) for index in range(_CELLS_IN_A_STAGE)]
+            blocks += [Block(f"cell{stage}_{index}", cell) for index in range(_CELLS_IN_A_STAGE)]
         return Architecture(32, (*blocks, _HEAD, classifier_block(classes)))
 
 
 @cache
 def _edge(operation: str, channels: int) -> tuple[Op, ...]:
-    return {
+    edges: dict[str, tuple[Op, ...]] = {
         "none": (Zero(),),
         "skip_connect": (),
         "avg_pool_3x3": (Pool("average", 3),),
         "nor_conv_1x1": (_RELU, Conv(channels, 1)),
         "nor_conv_3x3": (_RELU, Conv(channels, 3)),
-    }[operation]
+    }
+    return edges[operation]
 
 
 # A table's 15,625 cells are made of a few thousand different nodes.
