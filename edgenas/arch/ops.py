@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 NORM_EPSILON = 1e-5
 
 type Nonlinearity = Literal["relu", "relu6", "hard_swish", "silu", "sigmoid", "hard_sigmoid"]
+type Rounding = Literal["positive", "affine", "symmetric"]
 
 
 class Shape(NamedTuple):
@@ -35,7 +36,7 @@ class Conv:
     dilation: int = 1
     norm: bool = True
     bias: bool = False
-    kind: Literal["conv"] = "conv"
+    kind: Literal["conv", "int8_conv"] = "conv"
 
     @property
     def padding(self) -> int:
@@ -107,7 +108,17 @@ class Zero:
     kind: Literal["zero"] = "zero"
 
 
-type Op = Conv | Linear | BatchNorm | Activation | Pool | GlobalPool | Add | Multiply | Concat | Zero
+@dataclass(frozen=True, slots=True)
+class Quantise:
+    """Rounds a tensor to 8 bits, over the range that it reached on training images."""
+
+    form: Rounding
+    kind: Literal["quantise"] = "quantise"
+
+
+type Op = (
+    Conv | Linear | BatchNorm | Activation | Pool | GlobalPool | Add | Multiply | Concat | Zero | Quantise
+)
 
 
 def output_shape(op: Op, inputs: Sequence[Shape]) -> Shape:
@@ -134,7 +145,7 @@ def output_shape(op: Op, inputs: Sequence[Shape]) -> Shape:
 
 
 def weight_shapes(op: Op, source: Shape) -> dict[str, tuple[int, ...]]:
-    """The arrays that an op holds, by their role. `mean` and `variance` are statistics, not parameters."""
+    """The arrays that an op holds, by their role."""
     norm_roles = ("scale", "shift", "mean", "variance")
     match op:
         case Conv():
@@ -145,12 +156,15 @@ def weight_shapes(op: Op, source: Shape) -> dict[str, tuple[int, ...]]:
             return {"weight": (op.channels, source.channels), "bias": (op.channels,)}
         case BatchNorm():
             return dict.fromkeys(norm_roles, (source.channels,))
+        case Quantise():
+            return {"below": (1,), "above": (1,)}
         case _:
             return {}
 
 
 def is_statistic(weight_name: str) -> bool:
-    return weight_name.endswith(("mean", "variance"))
+    """Observed on images, so no parameter."""
+    return weight_name.endswith(("mean", "variance", "below", "above"))
 
 
 def filter_elements(op: Op, source: Shape) -> int:

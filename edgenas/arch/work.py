@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from edgenas.arch import ops
-from edgenas.arch.network import PlacedBlock
+from edgenas.arch.network import FLOAT_BYTES, PlacedBlock
 from edgenas.arch.ops import Shape
 
 
@@ -17,6 +17,11 @@ class Work(NamedTuple):
     taps: int = 1
     groups: int = 1
     after_conv: bool = False  # so the runtime can fuse it
+    int8: bool = False
+
+    @property
+    def element_bytes(self) -> int:
+        return 1 if self.int8 else FLOAT_BYTES
 
     @property
     def weights(self) -> int:
@@ -31,18 +36,27 @@ class Work(NamedTuple):
 
 def work_of(placed: PlacedBlock) -> list[Work]:
     work = []
+    nodes = placed.block.nodes
     is_conv = [False] * len(placed.inputs)
-    for node, (path, op, inputs, output) in zip(placed.block.nodes, placed.layers, strict=True):
-        work.append(
-            Work(
-                path,
-                op.function if isinstance(op, ops.Activation) else op.kind,
-                inputs[0],
-                output,
-                taps=op.kernel**2 if isinstance(op, ops.Conv | ops.Pool) else 1,
-                groups=op.groups if isinstance(op, ops.Conv) else 1,
-                after_conv=any(is_conv[source] for source in node.inputs),
+    is_rounded = [any(node.op.kind == "int8_conv" for node in nodes)] * len(placed.inputs)
+    for node, (path, op, inputs, output) in zip(nodes, placed.layers, strict=True):
+        after_conv = any(is_conv[source] for source in node.inputs)
+        int8 = op.kind == "int8_conv" if isinstance(op, ops.Conv) else is_rounded[node.inputs[0]]
+        # Rounding is part of the int8 op before it, except where a block's float input enters.
+        enters = node.inputs[0] < len(placed.inputs)
+        if not (int8 and isinstance(op, ops.Activation | ops.Quantise)) or (op.kind == "quantise" and enters):
+            work.append(
+                Work(
+                    path,
+                    op.function if isinstance(op, ops.Activation) else op.kind.removeprefix("int8_"),
+                    inputs[0],
+                    output,
+                    taps=op.kernel**2 if isinstance(op, ops.Conv | ops.Pool) else 1,
+                    groups=op.groups if isinstance(op, ops.Conv) else 1,
+                    after_conv=after_conv,
+                    int8=int8 or op.kind == "quantise",
+                )
             )
-        )
-        is_conv.append(isinstance(op, ops.Conv) or (isinstance(op, ops.Add) and work[-1].after_conv))
+        is_conv.append(isinstance(op, ops.Conv) or (isinstance(op, ops.Add) and after_conv))
+        is_rounded.append(int8)
     return work

@@ -28,7 +28,7 @@ def _scaled(name: str, noise: Array) -> Array:
     match name.rpartition("/")[2]:
         case "weight":
             return noise / np.float32(sqrt(prod(noise.shape[1:])))
-        case "scale" | "variance":
+        case "scale" | "variance" | "below" | "above":
             return 1 + noise / np.float32(10)
         case _:
             return noise / np.float32(10)

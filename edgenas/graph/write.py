@@ -6,17 +6,19 @@ from typing import Any, Literal
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from edgenas.arch import ops
 from edgenas.arch.network import Architecture, PlacedBlock
+from edgenas.graph.rounding import activation_grid, weight_steps
 from edgenas.graph.weights import Array, Weights, timing_weights
 
 # JetPack 4's TensorRT 8.2 parses nothing newer.
 OPSET = 13
 IR_VERSION = 7
 
-type Precision = Literal["fp32", "fp16"]
+type Precision = Literal["fp32", "fp16", "int8"]
 type _Value = tuple[str, ops.Shape]
 
 
@@ -45,7 +47,9 @@ class _Writer:
         self.half = precision == "fp16"
         self.inputs: list[onnx.ValueInfoProto] = []
         self.nodes: list[onnx.NodeProto] = []
-        self.constants: dict[str, Array] = {}
+        self.constants: dict[str, NDArray[Any]] = {}
+        self.steps: dict[str, float] = {}  # of each rounded tensor
+        self.symmetric = False
 
     def input(self, name: str, shape: ops.Shape) -> _Value:
         self.inputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, *shape]))
@@ -70,9 +74,8 @@ class _Writer:
             ir_version=IR_VERSION,
             producer_name="edgenas",
         )
-        dtype = np.float16 if self.half else np.float32
         for name, array in self.constants.items():
-            model.graph.initializer.append(numpy_helper.from_array(array.astype(dtype, copy=False), name))
+            model.graph.initializer.append(numpy_helper.from_array(array, name))
         helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
         serialised: bytes = model.SerializeToString()
         return serialised
@@ -81,8 +84,8 @@ class _Writer:
         self.nodes.append(helper.make_node(op_type, inputs, [name], name, **attributes))
         return name
 
-    def _constant(self, name: str, array: Array | float) -> str:
-        self.constants[name] = np.asarray(array, np.float32)
+    def _constant(self, name: str, array: Array | float, dtype: type | None = None) -> str:
+        self.constants[name] = np.asarray(array, dtype or (np.float16 if self.half else np.float32))
         return name
 
     def _stored(self, path: str, *roles: str) -> list[str]:
@@ -92,9 +95,11 @@ class _Writer:
         match op:
             case ops.Conv():
                 weight, bias = ops.folded(op, path, self.weights)
-                arrays = [self._constant(f"{path}/weight", weight)]
-                if bias is not None:
-                    arrays.append(self._constant(f"{path}/bias", bias))
+                if op.kind == "int8_conv":
+                    arrays = self._int8_filters(path, weight, bias, self.steps[inputs[0]])
+                else:
+                    arrays = [self._constant(f"{path}/weight", weight)]
+                    arrays += [] if bias is None else [self._constant(f"{path}/bias", bias)]
                 window = _window(op) | {"group": op.groups, "dilations": [op.dilation] * 2}
                 return self._node("Conv", path, inputs + arrays, **window)
             case ops.Linear():
@@ -118,6 +123,38 @@ class _Writer:
             case ops.Zero():
                 zeros = self._constant(f"{path}/zeros", np.zeros((1, *shape), np.float32))
                 return self._node("Identity", path, [zeros])
+            case ops.Quantise():
+                self.symmetric = op.form == "symmetric"
+                grid = activation_grid(op, path, self.weights)
+                self.steps[path] = grid.step
+                zero = (0, np.int8) if self.symmetric else (-grid.lowest, np.uint8)
+                scale = [self._constant(f"{path}/step", grid.step), self._constant(f"{path}/zero", *zero)]
+                return self._rounded(path, inputs[0], scale)
+
+    def _rounded(self, path: str, source: str, scale: list[str], **axis: int) -> str:
+        whole = self._node("QuantizeLinear", f"{path}/whole", [source, *scale], **axis)
+        return self._node("DequantizeLinear", path, [whole, *scale], **axis)
+
+    def _int8_filters(self, path: str, weight: Array, bias: Array | None, input_step: float) -> list[str]:
+        """TensorRT wants float weights behind a QDQ pair and a float bias. A CPU wants both as integers."""
+        bias = np.zeros(len(weight), np.float32) if bias is None else bias
+        # A dead filter's step must still let its bias fit in 32 bits.
+        steps = np.maximum(weight_steps(np.abs(weight).max((1, 2, 3))), np.abs(bias) / input_step / 2**30)
+        scale = [self._constant(f"{path}/steps", steps), self._constant(f"{path}/zeros", 0 * steps, np.int8)]
+        if self.symmetric:
+            rounded = self._rounded(
+                f"{path}/filters", self._constant(f"{path}/weight", weight), scale, axis=0
+            )
+            return [rounded, self._constant(f"{path}/bias", bias)]
+        whole_weight = self._constant(
+            f"{path}/weight", (weight / steps[:, None, None, None]).round(), np.int8
+        )
+        whole_bias = self._constant(f"{path}/bias", (bias / steps / input_step).round(), np.int32)
+        bias_steps = self._constant(f"{path}/bias_steps", steps * input_step)
+        return [
+            self._node("DequantizeLinear", f"{path}/filters", [whole_weight, *scale], axis=0),
+            self._node("DequantizeLinear", f"{path}/biases", [whole_bias, bias_steps], axis=0),
+        ]
 
     def _activation(self, path: str, function: ops.Nonlinearity, source: str) -> str:
         match function:

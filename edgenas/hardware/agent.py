@@ -98,7 +98,8 @@ def provider_options(path: str, settings: Message, version: Tuple[int, ...]) -> 
         return {}
     # The runtime's own cache key ignores weights and shapes, so each model gets a folder to itself.
     options = {
-        "trt_fp16_enable": settings["precision"] == "fp16",
+        "trt_fp16_enable": settings["precision"] != "fp32",
+        "trt_int8_enable": settings["precision"] == "int8",
         "trt_engine_cache_enable": True,
         "trt_engine_cache_path": str(Path(path).parent),
     }

@@ -31,7 +31,7 @@ class Gather:
         return prices[0], prices[1].round()
 
     def _rows(self, population: Genes) -> NDArray[np.int32]:
-        codes = self._space.block_codes(population.T.astype(np.int32, order="C"))  # type: ignore[arg-type]
+        codes = self._space.block_codes(population.T.astype(np.int32, order="C"))
         if (missing := int(codes.max()) + 1 - len(self._row_of_code)) > 0:
             self._row_of_code = np.pad(self._row_of_code, (0, missing), constant_values=-1)
         rows = self._row_of_code.take(codes)

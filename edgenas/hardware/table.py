@@ -74,6 +74,8 @@ class Costs(Record):
 
     @model_validator(mode="after")
     def _has_every_term(self) -> Self:
+        if not any(term.startswith("int8_") for term in self.op_ms):  # format 1 knew no int8
+            self.op_ms |= {term: None for term in OP_TERMS if term.startswith("int8_")}
         _check_names("op_ms", self.op_ms, OP_TERMS)
         _check_names("spill_ms", self.spill_ms, SPILL_TERMS)
         _check_names("memory_bytes", self.memory_bytes, MEMORY_TERMS)
@@ -86,7 +88,7 @@ def _check_names(field: str, given: Collection[str], expected: Collection[str]) 
 
 
 class Table(Costs):
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     device: str
     identity: Identity
     source: Literal["measured", "estimated"]
@@ -106,7 +108,7 @@ class Table(Costs):
         return self
 
     def save(self, path: Path) -> None:
-        write_atomically(path, self.model_dump_json(indent=1) + "\n")
+        write_atomically(path, self.model_copy(update={"format_version": 2}).model_dump_json(indent=1) + "\n")
 
 
 def load_table(path: Path) -> Table:

@@ -48,6 +48,15 @@ QUANTITIES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(
         ("relu", "clip", "hard_swish", "silu", "sigmoid", "add", "loose", "copy", "pad"), _SIMPLE
     ),
+    "int8_pointwise": (*_CONV, "macs16", "macs64", "few_pixels", "thin", "odd_outputs", "pixels"),
+    **dict.fromkeys(
+        ("int8_depthwise3", "int8_depthwise5"),
+        (*_CONV, "macs16", "odd_macs", "odd_outputs", "pixels", "taps"),
+    ),
+    "int8_dense": (*_CONV, "macs16", "macs64", "patches", "pixels", "taps"),
+    "int8_multiply": (*_SIMPLE, "pixels"),
+    "int8_global_pool": ("count", "inputs", "channels"),
+    **dict.fromkeys(("int8_add", "int8_quantise"), _SIMPLE),
     # Tensors that outgrow a cache cost more to touch.
     "traffic": ("over32k", "over256k", "over1m", "over4m"),
 }
@@ -71,6 +80,12 @@ def _padded(channels: int, step: int) -> int:
 def kind_of(work: Work) -> str:
     """Ops of one kind run through the same sort of kernel."""
     match work.kind:
+        case "conv" if work.int8:
+            if work.groups > 1:
+                return "int8_depthwise3" if work.taps <= 9 else "int8_depthwise5"
+            return "int8_dense" if work.taps > 1 else "int8_pointwise"
+        case kind if work.int8:
+            return f"int8_{kind}"
         case "conv":
             return _conv_kind(work)
         case "relu" | "add":
@@ -114,6 +129,11 @@ def quantities(work: Work) -> dict[str, float]:
         "macs16": (_padded(fan_in, 16) if fan_in > 4 else fan_in) * work.taps * 16 * blocks * output.pixels,
         "outputs": 16 * blocks * output.pixels,
         "inputs": _padded(source.channels, 16) * source.pixels,
+        "macs64": per_output * _padded(output.channels, 64) * output.pixels,
+        "odd_macs": (output.channels % 16 > 0) * work.macs,
+        "odd_outputs": (output.channels % 16 > 0) * output.elements,
+        "pixels": output.pixels,
+        "taps": work.taps * output.pixels,
         "weights": work.weights,
         "channels": output.channels,
         "groups": work.groups,
@@ -145,7 +165,9 @@ def spilt_shares(weight_bytes: Amount, activation_bytes: Amount) -> Vector:
 
 
 def _touched_bytes(work: Work) -> int:
-    return FLOAT_BYTES * sum(_padded(each.channels, 16) * each.pixels for each in (work.source, work.output))
+    return work.element_bytes * sum(
+        _padded(each.channels, 16) * each.pixels for each in (work.source, work.output)
+    )
 
 
 @dataclass(frozen=True)
@@ -182,7 +204,7 @@ def load_of(works: Sequence[Work]) -> Load:
         if not work.after_conv or work.kind == "conv":
             touched = _touched_bytes(work)
             terms[-len(_TRAFFIC_BYTES) :] += touched * _missed_share(touched, _TRAFFIC_BYTES)
-    weight_bytes = [FLOAT_BYTES * work.weights for work in works]
+    weight_bytes = [work.element_bytes * work.weights for work in works]
     largest_tensors = max(map(_touched_bytes, works), default=0)
     return Load(terms, exposed, sum(weight_bytes), max(weight_bytes, default=0), largest_tensors, len(works))
 

@@ -17,7 +17,7 @@ from edgenas.training.features import FeatureReader
 from edgenas.training.importance import pixel_rows
 from edgenas.training.lesson import Lesson
 from edgenas.training.machine import stop_if_asked, torch_device
-from edgenas.training.module import Network, convolve, run_op
+from edgenas.training.module import Network, convolve, observe_range, run_op
 from edgenas.training.muon import Muon
 from edgenas.training.ridge import Affine, overfit_penalty, regress
 from edgenas.training.views import BATCH_SIZE, calibration_batch
@@ -127,6 +127,8 @@ def _renormalise(network: Network, images: ImageSet) -> None:
     tensors = network.tensors()
 
     def apply(path: str, op: ops.Op, inputs: list[Tensor]) -> Tensor:
+        if isinstance(op, ops.Quantise):
+            observe_range(tensors, path, inputs[0], 1)
         if not (isinstance(op, ops.Conv) and op.norm and not op.bias):
             return run_op(tensors, path, op, inputs)
         weight, bias = ops.folded(op, path, tensors)

@@ -9,10 +9,12 @@ from torch.nn import functional
 
 from edgenas.arch import ops
 from edgenas.arch.network import Architecture
+from edgenas.graph.rounding import activation_grid, weight_steps
 from edgenas.graph.weights import Array, Weights
 
 type Tensors = dict[str, Tensor]
 
+_RANGE_MOMENTUM = 0.1
 _ACTIVATIONS: dict[ops.Nonlinearity, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,
     "relu6": functional.relu6,
@@ -24,6 +26,9 @@ _ACTIVATIONS: dict[ops.Nonlinearity, Callable[[Tensor], Tensor]] = {
 
 
 def convolve(op: ops.Conv, source: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if op.kind == "int8_conv":
+        steps = weight_steps(weight.detach().abs().amax((1, 2, 3), keepdim=True))
+        weight = weight + ((weight / steps).round() * steps - weight).detach()
     side = max(source.shape[2:])
     padding = op.padding
     if op.dilation == 1 and op.kernel % 2 and (idle := padding - side + 1) > 0:
@@ -71,6 +76,21 @@ def run_op(
             return torch.cat(inputs, 1)
         case ops.Zero():
             return torch.zeros_like(source[:, :, :: op.stride, :: op.stride])
+        case ops.Quantise():
+            if live_norm:
+                observe_range(tensors, path, source, _RANGE_MOMENTUM)
+            step, lowest, highest = activation_grid(op, path, tensors)
+            rounded = source.clone()  # the gradient passes straight through
+            rounded.detach().mul_(1 / step).round_().clamp_(lowest, highest).mul_(step)
+            return rounded
+
+
+@torch.no_grad()
+def observe_range(tensors: Mapping[str, Tensor], path: str, source: Tensor, share: float) -> None:
+    """A typical image's extremes, with some room: the rare outlier is better clipped."""
+    rows = source.permute(0, 2, 3, 1).flatten(1)
+    tensors[f"{path}/below"].lerp_(-rows.amin(1).quantile(0.1), share)
+    tensors[f"{path}/above"].lerp_(rows.amax(1).quantile(0.9), share)
 
 
 class Network(torch.nn.Module):
