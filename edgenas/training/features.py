@@ -1,13 +1,13 @@
 """What a network's classifier reads, for many images, as fast as this machine allows."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 import onnxruntime
 import torch
 from torch import Tensor
 
+from edgenas.arch.network import Architecture
 from edgenas.data.image_set import ImageSet
 from edgenas.graph.write import network_to_onnx
 from edgenas.training.machine import stop_if_asked, torch_device
@@ -15,32 +15,41 @@ from edgenas.training.module import Network
 from edgenas.training.views import whole_batches
 
 
-class FeatureReader:
-    """Holds the weights as they were when it was made. On a CPU, ONNX Runtime beats torch threefold."""
+class Prefix:
+    """A network's first blocks, with the weights as they are now. On a CPU, ONNX Runtime beats torch threefold."""
 
-    def __init__(self, network: Network) -> None:
-        self.network = network
-        self.size_px = network.architecture.input_px
+    def __init__(self, network: Network, blocks: int, size_px: int) -> None:
+        self._network, self._blocks = network, blocks
         self._session = None
-        if torch_device().type == "cpu":
-            body = replace(network.architecture, blocks=network.architecture.blocks[:-1])
+        if blocks and torch_device().type == "cpu":
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = torch.get_num_threads()
-            model = network_to_onnx(body, network.weights())
+            options.log_severity_level = 3
+            model = network_to_onnx(
+                Architecture(size_px, network.architecture.blocks[:blocks]), network.weights()
+            )
             self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
+    @torch.no_grad()
+    def __call__(self, images: Tensor) -> Tensor:
+        stop_if_asked()
+        if self._session is None:
+            return [images, *self._network.block_outputs(images)][self._blocks] if self._blocks else images
+        maps = [
+            self._session.run(None, {"image": np.ascontiguousarray(image[None])})[0][0].transpose(1, 2, 0)
+            for image in images.numpy()
+        ]
+        channels_last = np.stack(maps, out=np.empty((len(maps), *maps[0].shape), np.float32))
+        return torch.from_numpy(channels_last).permute(0, 3, 1, 2)
+
+
+class FeatureReader:
+    def __init__(self, network: Network) -> None:
+        self.size_px = network.architecture.input_px
+        self._body = Prefix(network, len(network.architecture.blocks) - 1, self.size_px)
+
     def read(self, batches: Iterable[Tensor]) -> Tensor:
-        return torch.cat([self._read_batch(batch) for batch in batches])
+        return torch.cat([self._body(batch).flatten(1) for batch in batches])
 
     def of(self, images: ImageSet) -> Tensor:
         return self.read(whole_batches(images, self.size_px))
-
-    @torch.no_grad()
-    def _read_batch(self, batch: Tensor) -> Tensor:
-        stop_if_asked()
-        if self._session is None:
-            return self.network.features_and_logits(batch)[0]
-        rows = [
-            self._session.run(None, {"image": image[None]})[0].ravel() for image in batch.contiguous().numpy()
-        ]
-        return torch.from_numpy(np.stack(rows))

@@ -11,9 +11,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from edgenas.arch import ops
+from edgenas.arch.network import Architecture
 from edgenas.clock import Clock
 from edgenas.data.image_set import ImageSet
-from edgenas.training.features import FeatureReader
+from edgenas.training.features import FeatureReader, Prefix
 from edgenas.training.importance import pixel_rows
 from edgenas.training.lesson import Lesson
 from edgenas.training.machine import stop_if_asked, torch_device
@@ -27,7 +28,6 @@ _TEMPERATURE = 2
 _FEATURE_WEIGHT = 3
 # On a CPU, blocks whose maps are this large are not trained: they cost the most and gain the least.
 _FROZEN_PX = 12
-_FROZEN_STRIDE = 8
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Recipe:
     adam_rate: float = 1e-3
     muon_rate: float = 4e-3
     sizes_px: Sequence[int] = ()
+    frozen_stride: int = 8
     seed: int = 0
 
 
@@ -54,7 +55,9 @@ def fine_tune(network: Network, lesson: Lesson, recipe: Recipe, clock: Clock) ->
     random = np.random.default_rng(recipe.seed)
     sizes_px = recipe.sizes_px or [network.architecture.input_px]
     _renormalise(network, views.images)
-    trained = _freeze(network) if torch_device().type == "cpu" else list(network.parameters())
+    frozen_blocks = _frozen_blocks(network.architecture, recipe.frozen_stride)
+    prefixes = {size_px: Prefix(network, frozen_blocks, size_px) for size_px in set(sizes_px)}
+    trained = _trained_parameters(network, frozen_blocks)
     adapter = _fit_adapter(network, lesson)
     matrices = [each for each in trained if recipe.muon_rate and each.ndim == 4 and each.shape[1] > 3]
     others = [each for each in trained if not any(each is matrix for matrix in matrices)]
@@ -68,7 +71,9 @@ def fine_tune(network: Network, lesson: Lesson, recipe: Recipe, clock: Clock) ->
         stop_if_asked()
         if not clock.left_s or (done := max(step / steps, clock.spent_s / clock.seconds)) >= 1:
             break
-        features, logits = network.features_and_logits(views.batch(positions, int(random.choice(sizes_px))))
+        size_px = int(random.choice(sizes_px))
+        maps = prefixes[size_px](views.batch(positions, size_px))
+        features, logits = network.features_and_logits(maps, frozen_blocks)
         loss = functional.cross_entropy(logits, views.labels(positions), label_smoothing=0.1)
         if lesson.teacher and adapter:
             soft_labels = (lesson.teacher.logits[positions] / _TEMPERATURE).softmax(1)
@@ -90,14 +95,16 @@ def _shuffled_batches(count: int, random: np.random.Generator) -> Iterator[NDArr
         yield from np.resize(random.permutation(count), (max(1, count // BATCH_SIZE), BATCH_SIZE))
 
 
-def _freeze(network: Network) -> list[Tensor]:
-    """Returns the parameters that still learn."""
+def _frozen_blocks(architecture: Architecture, stride: int) -> int:
+    if torch_device().type != "cpu":
+        return 0
+    frozen_px = max(_FROZEN_PX, architecture.input_px // stride)
+    return sum(accumulate((block.output.height >= frozen_px for block in architecture.placed[:-4]), min))
+
+
+def _trained_parameters(network: Network, frozen_blocks: int) -> list[Tensor]:
     architecture = network.architecture
-    frozen_px = max(_FROZEN_PX, architecture.input_px // _FROZEN_STRIDE)
-    early = accumulate((block.output.height >= frozen_px for block in architecture.placed[:-4]), min)
-    frozen_blocks = architecture.placed[: sum(early)]
-    network.frozen_norms = frozenset(layer.path for block in frozen_blocks for layer in block.layers)
-    frozen = {name for block in frozen_blocks for name in block.weight_shapes}
+    frozen = {name for block in architecture.placed[:frozen_blocks] for name in block.weight_shapes}
     for path, op, *_ in architecture.layers():
         # The gradient of a wide depthwise filter costs ten times the rest of its block.
         if isinstance(op, ops.Conv) and op.groups > 1 and op.kernel > 3:

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from edgenas.clock import Clock
 
 _MOST_WORKERS = 4
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -4, -8
 
 _stopping = Event()
 
@@ -95,3 +95,5 @@ def _keep_freed_memory() -> None:
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
         libc.mallopt(_M_ARENA_MAX, 1)
+        # Threads that came earlier left arenas of their own, whose 64 MiB heaps heed only this.
+        libc.mallopt(_M_TOP_PAD, 64 << 20)

@@ -99,7 +99,6 @@ class Network(torch.nn.Module):
     def __init__(self, architecture: Architecture, weights: Mapping[str, Tensor | Array]) -> None:
         super().__init__()
         self.architecture = architecture
-        self.frozen_norms: frozenset[str] = frozenset()
         for name, shape in architecture.weight_shapes.items():
             tensor = torch.asarray(weights[name], copy=True, requires_grad=False).reshape(shape)
             if tensor.ndim == 4:
@@ -116,17 +115,19 @@ class Network(torch.nn.Module):
     def weights(self) -> Weights:
         return {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in self.tensors().items()}
 
-    def block_outputs(self, images: Tensor) -> list[Tensor]:
+    def block_outputs(self, source: Tensor, first_block: int = 0) -> list[Tensor]:
+        """`source` is what `first_block` reads."""
         tensors = self.tensors()
 
         def apply(path: str, op: ops.Op, inputs: list[Tensor]) -> Tensor:
-            return run_op(tensors, path, op, inputs, self.training and path not in self.frozen_norms)
+            return run_op(tensors, path, op, inputs, self.training)
 
-        return self.architecture.outputs(images, lambda block, inputs: block.evaluate(inputs, apply))
+        rest = Architecture(self.architecture.input_px, self.architecture.blocks[first_block:])
+        return rest.outputs(source, lambda block, inputs: block.evaluate(inputs, apply))
 
-    def features_and_logits(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def features_and_logits(self, source: Tensor, first_block: int = 0) -> tuple[Tensor, Tensor]:
         """Features are what the classifier reads."""
-        *_, features, logits = self.block_outputs(images)
+        *_, features, logits = self.block_outputs(source, first_block)
         return features.flatten(1), logits.flatten(1)
 
     def forward(self, images: Tensor) -> Tensor:
