@@ -15,6 +15,7 @@ from edgenas.spaces.mobilenet import V3_SMALL
 from edgenas.training.pretrained import checkpoint_path
 
 REPOSITORY = Path(__file__).parent.parent
+RELEASED = REPOSITORY / "tests" / "released" / "v1"
 
 
 @dataclass
@@ -81,6 +82,11 @@ def table_path(profiled_home, home):
     shutil.copytree(profiled_home, home, dirs_exist_ok=True)
     (path,) = (home / "latency_tables").glob("*.json")
     return path
+
+
+@pytest.fixture
+def released_run(tmp_path):
+    return shutil.copytree(RELEASED / "run", tmp_path / "released")
 
 
 def require_checkpoint(parent):
