@@ -25,6 +25,11 @@ def shipped_folder(name: str) -> Path:
     return (inside if inside.is_dir() else _PACKAGE.parent) / name
 
 
+def storable(name: str | Path) -> str:
+    """A file's name need not be UTF-8, as in an old zip archive, but JSON must."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
 def write_atomically(path: Path, content: bytes | str) -> None:
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:

@@ -98,7 +98,8 @@ def export(
     files = export(run, [*(picks or ()), *(more_picks or ())], out)
     record = RunFolder(run).read()
     models = [
-        {"path": str(path)} | model.model_dump(exclude={"architecture", "data"}) for model, path in files
+        {"path": str(path)} | model.model_dump(exclude={"architecture", "data", "confusion"})
+        for model, path in files
     ]
     first = files[0][0]
     targets = [path for _, path in files] if picks or out else [run]

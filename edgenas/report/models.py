@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import sqrt
 from pathlib import Path
 
+from edgenas.data.confusion import is_unbalanced
 from edgenas.report.grid import grid
 from edgenas.runs.estimate import Estimation
 from edgenas.runs.record import Figures, Model, Run, TableSummary
@@ -64,6 +65,7 @@ def _accuracy_notes(models: Sequence[Model]) -> list[str]:
 
 
 def _model_grid(models: Sequence[Model]) -> str:
+    unbalanced = any(is_unbalanced(model.confusion or {}) for model in models)
     rows = [
         [
             model.id,
@@ -71,10 +73,16 @@ def _model_grid(models: Sequence[Model]) -> str:
             f"{model.macs / 1e6:.1f}M",
             f"{model.architecture.parent}, {model.architecture.input_px} px",
             f"{model.epochs:g} epochs" if model.trained else "untrained",
+            *[_balanced_text(model)] * unbalanced,
         ]
         for model in models
     ]
-    return grid(["id", "accuracy", "latency", "memory", "MACs", "from", "training"], rows)
+    headers = ["id", "accuracy", "latency", "memory", "MACs", "from", "training"]
+    return grid(headers + ["balanced accuracy"] * unbalanced, rows)
+
+
+def _balanced_text(model: Model) -> str:
+    return "-" if model.balanced_accuracy_pct is None else f"{model.balanced_accuracy_pct:.1f}% measured"
 
 
 def run_text(run: Run) -> str:
@@ -84,6 +92,8 @@ def run_text(run: Run) -> str:
         ("Stock networks, for comparison", run.stock),
     ]
     notes = _accuracy_notes(run.front + run.over_budget)
+    if any(is_unbalanced(model.confusion or {}) for model in run.models):
+        notes.append("The classes differ much in size. Balanced accuracy counts each class equally.")
     if run.stock:
         notes.append("The stock networks are the uncut parents; those with few epochs would gain from more.")
     if untimed := [model.extrapolated for model in run.models if model.latency_source != "measured"]:

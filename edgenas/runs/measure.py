@@ -1,5 +1,6 @@
 """Measures finished ONNX files: their cost on a device, and their accuracy on images."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import batched
@@ -9,6 +10,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from edgenas.data.confusion import Confusion, accuracy_pct, image_count
 from edgenas.data.decode import Preprocessing, centre_crop
 from edgenas.data.image_set import read_each
 from edgenas.data.samples import Sample
@@ -40,24 +42,28 @@ def run_here(model: bytes) -> Callable[[NDArray[np.float32]], list[int]]:
 def accuracies_pct(
     classifiers: Sequence[Classifier], samples: Sequence[Sample], on_images: Callable[[int], object] = int
 ) -> tuple[list[float], int]:
-    """From the original files, prepared as the models' metadata says. Also gives how many could be read."""
+    """Also gives how many images could be read."""
+    found = confusions(classifiers, samples, on_images)
+    return [accuracy_pct(each) for each in found], image_count(found[0])
+
+
+def confusions(
+    classifiers: Sequence[Classifier], samples: Sequence[Sample], on_images: Callable[[int], object] = int
+) -> list[Confusion]:
+    """From the original files, prepared as the models' metadata says."""
     sizes = {(each.preprocessing.height_px, each.preprocessing.width_px) for each in classifiers}
-    correct = np.zeros(len(classifiers))
-    total = 0
+    tallies: list[dict[str, Counter[str]]] = [defaultdict(Counter) for _ in classifiers]
     decoded = read_each(samples, lambda image: {size: centre_crop(image, *size) for size in sizes})
     for batch in batched(decoded, 32, strict=False):
-        for index, classifier in enumerate(classifiers):
+        for tally, classifier in zip(tallies, classifiers, strict=True):
             steps = classifier.preprocessing
             inputs = np.stack([steps.normalise(crops[steps.height_px, steps.width_px]) for _, crops in batch])
-            answers = zip(classifier.predict(inputs), batch, strict=True)
-            correct[index] += sum(
-                classifier.labels[answer] == sample.label for answer, (sample, _) in answers
-            )
-        total += len(batch)
+            for answer, (sample, _) in zip(classifier.predict(inputs), batch, strict=True):
+                tally[sample.label][classifier.labels[answer]] += 1
         on_images(len(batch))
-    if not total:
+    if not any(tallies):
         raise UserError("None of the test images could be read. Replace the files named above.")
-    return [round(float(100 * count / total), 3) for count in correct], total
+    return [{label: dict(tally[label].most_common()) for label in sorted(tally)} for tally in tallies]
 
 
 def steady_latencies_ms(

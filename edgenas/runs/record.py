@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from edgenas.data.confusion import Confusion
 from edgenas.data.splits import Splits, set_digest
-from edgenas.files import Record
+from edgenas.files import Record, storable
 from edgenas.hardware.sensors import Conditions
 from edgenas.hardware.table import Identity, TableError
 from edgenas.runs.budgets import Budgets
@@ -34,13 +35,13 @@ class DataSummary(Record):
     labels: list[str]
     train_images: int
     choose_images: int
-    test_images: int
+    test_images: PositiveInt
     training_set: str
 
     @classmethod
     def of(cls, source: str | Path, splits: Splits, test_images: int) -> DataSummary:
         return cls(
-            source=str(source),
+            source=storable(source),
             labels=splits.labels,
             train_images=len(splits.train),
             choose_images=len(splits.choose),
@@ -69,6 +70,8 @@ class Model(Figures):
     revision: NonNegativeInt
     data: DataSummary | None
     architecture: Outline
+    balanced_accuracy_pct: float | None = None
+    confusion: Confusion | None = None
 
 
 class TableSummary(Record):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgenas.clock import Clock
+from edgenas.data import confusion
 from edgenas.data.decode import Preprocessing
 from edgenas.data.splits import Splits
 from edgenas.errors import UserError
@@ -13,7 +14,7 @@ from edgenas.hardware.bench import Bench
 from edgenas.messages import say
 from edgenas.runs.budgets import RETEST_MARGIN, Budgets
 from edgenas.runs.folder import StoredNetwork
-from edgenas.runs.measure import Classifier, accuracies_pct, run_here, steady_latencies_ms
+from edgenas.runs.measure import Classifier, confusions, run_here, steady_latencies_ms
 from edgenas.runs.record import DataSummary, Model, Outline
 from edgenas.runs.target import Lookup
 
@@ -105,11 +106,16 @@ def with_accuracy(
         classifiers.append(
             Classifier(Preprocessing(size_px, size_px), splits.labels, run_here(_onnx(result, precision)))
         )
-    accuracies, images = accuracies_pct(classifiers, splits.test)
-    pairs = zip(results, accuracies, strict=True)
-    data = DataSummary.of(source, splits, images)
     return [
-        changed(result, accuracy_pct=value, accuracy_source="measured", data=data) for result, value in pairs
+        changed(
+            result,
+            accuracy_pct=confusion.accuracy_pct(counts),
+            balanced_accuracy_pct=confusion.balanced_accuracy_pct(counts),
+            accuracy_source="measured",
+            confusion=counts,
+            data=DataSummary.of(source, splits, confusion.image_count(counts)),
+        )
+        for result, counts in zip(results, confusions(classifiers, splits.test), strict=True)
     ]
 
 
