@@ -1,9 +1,11 @@
 """Where edgenas keeps things, and how it reads and writes them."""
 
+import json
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -62,9 +64,15 @@ class Record(BaseModel):
 
 
 def read_text(path: Path) -> str:
+    """In UTF-8, or the UTF-16 that Notepad and PowerShell write."""
     if path.stat().st_size > _LARGEST_RECORD_BYTES:
         raise ValueError(f"it is over the limit of {_LARGEST_RECORD_BYTES >> 20} MiB")
-    return path.read_text("utf-8-sig")
+    if not path.is_file():  # a pipe or a device has no size, and may have no end
+        raise ValueError("it is not a regular file")
+    content = path.read_bytes()
+    # People write TOML, where an old editor's accents can only be in comments and descriptions.
+    errors = "replace" if path.suffix.lower() == ".toml" else "strict"
+    return TextIOWrapper(BytesIO(content), json.detect_encoding(content), errors).read()
 
 
 @contextmanager

@@ -1,17 +1,30 @@
 """From an image file to the pixels that a network sees."""
 
+import warnings
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
+from pillow_heif import register_heif_opener
 
 type Pixels = NDArray[np.uint8]
 
 # What every parent was trained with.
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
+MOST_PIXELS = 128_000_000
+# Decoding takes up to 12 bytes a pixel, so images past this take turns.
+_SIDE_BY_SIDE_PIXELS = 16_000_000
+_one_at_a_time = Lock()
+
+register_heif_opener()
+# Pillow's warning starts below our own limit, at what some phones take.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
 # Pillow knows these too, but opens EPS by running Ghostscript, and the rest are not pictures.
 _NOT_PHOTOGRAPHS = {"EPS", "PDF", "HDF5", "BUFR", "GRIB", "MPEG", "WMF"}
 FORMAT_OF_SUFFIX = {
@@ -33,22 +46,48 @@ class Preprocessing:
         return np.ascontiguousarray(scaled.transpose(2, 0, 1)[None], np.float32)
 
 
-def open_upright(path: Path, at_least_px: int | None = None) -> Image.Image:
+def _open_header(path: str | Path) -> Image.Image:
+    too_large = ValueError(f"it is over the limit of {MOST_PIXELS // 10**6} megapixels")
+    try:
+        image = Image.open(path, formats=_FORMATS)
+    except Image.DecompressionBombError as error:
+        raise too_large from error
+    if image.width * image.height > MOST_PIXELS:
+        image.close()
+        raise too_large
+    return image
+
+
+def shorter_side_px(path: str | Path) -> int:
+    """Decodes nothing."""
+    with _open_header(path) as image:
+        return min(image.size)
+
+
+def open_upright(path: str | Path, at_least_px: int | None = None) -> Image.Image:
     """The first frame as RGB, with anything transparent over white.
 
     `at_least_px` lets a large JPEG decode at a fraction of its size, which is several times quicker.
     """
-    with Image.open(path, formats=_FORMATS) as opened:
+    with _open_header(path) as image:
         if at_least_px:
-            opened.draft(None, (at_least_px, at_least_px))
-        image = ImageOps.exif_transpose(opened)
+            image.draft(None, (at_least_px, at_least_px))
+        with _one_at_a_time if image.width * image.height > _SIDE_BY_SIDE_PIXELS else nullcontext():
+            ImageOps.exif_transpose(image, in_place=True)
+            return _as_rgb(image)
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):
         # Pillow would clip 16-bit grey to white.
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
     elif image.mode == "F" and (values := np.asarray(image)).max() <= 1:
         image = Image.fromarray((255 * values.clip(0)).round().astype(np.uint8))
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        layer = image if image.mode == "RGBA" else image.convert("RGBA")
+        backdrop = Image.new("RGB", image.size, "white")
+        backdrop.paste(layer, mask=layer)
+        return backdrop
     return image.convert("RGB")
 
 

@@ -2,34 +2,37 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import batched, chain
 from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
 from PIL import Image
 
-from edgenas.data.decode import FORMAT_OF_SUFFIX, open_upright
+from edgenas.data.decode import open_upright, shorter_side_px
+from edgenas.data.walk import Walk, is_image_name, subfolders
 from edgenas.errors import UserError
+from edgenas.files import storable
 from edgenas.messages import listing, say
 
 DIGITS = "digits"
 _TRAIN_NAMES = ("train", "training")
 _TEST_NAMES = ("test", "testing", "val", "valid", "validation")
 _LAYOUT = "Use one folder for each class, as in DIR/cat/1.jpg, or put those inside DIR/train and DIR/val."
-# HEIC is listed so that such a photograph is named as unreadable, not passed over.
-_SUFFIXES = {*FORMAT_OF_SUFFIX, ".heic", ".heif"}
+_FILES_A_JOB = 32  # handing a thread one small file costs more than hashing it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Sample:
     name: str
     label: str
     digest: str
     open: Callable[[int | None], Image.Image]
+    shorter_side_px: Callable[[], int]
 
 
 @dataclass(frozen=True)
@@ -47,58 +50,57 @@ def find_samples(data: str | Path) -> Collection:
     if not root.is_dir():
         problem = "is a file, not a folder" if root.exists() else "does not exist"
         raise UserError(f"{root} {problem}. Give --data a folder of class folders, or '{DIGITS}'.")
-    folders = {folder.name.lower(): folder for folder in _subfolders(root)}
+    walk = Walk(root)
+    pool, test = (_labelled_paths(walk, folder) if folder else [] for folder in _pool_and_test_folders(root))
+    if walk.other_suffixes:
+        say(f"Passed over files that are not images: {listing(sorted(walk.other_suffixes))}")
+    return Collection(_hashed(pool), _hashed(test))
+
+
+def _pool_and_test_folders(root: Path) -> tuple[Path, Path | None]:
+    folders = {folder.name.lower(): folder for folder in subfolders(root)}
     train = next((folders[name] for name in _TRAIN_NAMES if name in folders), None)
-    test = next((folders[name] for name in _TEST_NAMES if name in folders), None)
+    tests = [folders[name] for name in _TEST_NAMES if name in folders]
     # Beside classes such as `bus` and `car`, a `train` is one more class.
-    if train is None or not (test or len(folders) == 1 or _holds_only_classes(train)):
-        return Collection(_class_folders(root), [])
+    if train is None or not (tests or len(folders) == 1 or _holds_only_classes(train)):
+        return root, None
+    # A competition's test/ holds its images loose, with no labels.
+    test = next(filter(subfolders, tests), tests[0] if tests else None)
     if unused := [folder.name for folder in folders.values() if folder not in (train, test)]:
         say(f"Not using {listing(unused)} in {root}.")
-    return Collection(_class_folders(train), _class_folders(test) if test else [])
+    return train, test
 
 
-def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_dir() and not _is_clutter(path.name))
+def _loose_images(folder: Path) -> list[str]:
+    return sorted(filter(is_image_name, (path.name for path in folder.iterdir())))
 
 
 def _holds_only_classes(folder: Path) -> bool:
-    return len(_subfolders(folder)) > 1 and not any(
-        path.suffix.lower() in _SUFFIXES for path in folder.iterdir()
-    )
+    return len(subfolders(folder)) > 1 and not _loose_images(folder)
 
 
-def _image_paths(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-    if (real := folder.resolve()) in above:  # a loop of links
-        return
-    for path in sorted(folder.iterdir()):
-        if _is_clutter(path.name):
-            continue
-        if path.is_dir():
-            yield from _image_paths(path, above | {real})
-        elif path.suffix.lower() in _SUFFIXES:
-            yield path
-
-
-def _class_folders(root: Path) -> list[Sample]:
-    above = frozenset([root.resolve()])
-    paths = {folder.name: list(_image_paths(folder, above)) for folder in _subfolders(root)}
-    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
-        # macOS and Linux spell an accented name with different code points.
-        found = [pool.map(partial(_sample, normalize("NFC", label)), each) for label, each in paths.items()]
-        samples = [sample for each in found for sample in each if sample]
-    if not samples:
+def _labelled_paths(walk: Walk, root: Path) -> list[tuple[str, str]]:
+    paths = {folder.name: walk.images_under(folder) for folder in subfolders(root)}
+    if not any(paths.values()):
         raise UserError(f"{root} has no images in class folders. {_LAYOUT}")
-    if empty := [label for label, each in paths.items() if not each]:
+    if empty := [name for name, each in paths.items() if not each]:
         say(f"No images in {listing(empty)} under {root}; left out.")
-    return samples
+    if loose := _loose_images(root):
+        say(f"Left out, as they are in {root} but in no class folder: {listing(loose)}")
+    # macOS and Linux spell an accented name with different code points.
+    labels = {name: normalize("NFC", storable(name)) for name in paths}
+    return [(labels[name], path) for name, each in paths.items() for path in each]
 
 
-def _sample(label: str, path: Path) -> Sample | None:
+def _hashed(labelled_paths: list[tuple[str, str]]) -> list[Sample]:
+    jobs = batched(labelled_paths, _FILES_A_JOB, strict=False)
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
+        done = pool.map(lambda job: [_sample(*each) for each in job], jobs, buffersize=256)
+        return list(filter(None, chain.from_iterable(done)))
+
+
+def _sample(label: str, name: str) -> Sample | None:
+    path = Path(name)
     try:
         if not path.is_file():
             raise OSError("not a regular file")
@@ -107,7 +109,7 @@ def _sample(label: str, path: Path) -> Sample | None:
     except OSError as error:
         say(f"Skipped {path}: {error.strerror or error}")
         return None
-    return Sample(str(path), label, digest, partial(open_upright, path))
+    return Sample(name, label, digest, partial(open_upright, name), partial(shorter_side_px, name))
 
 
 def _digits() -> list[Sample]:
@@ -117,7 +119,13 @@ def _digits() -> list[Sample]:
     def sample(index: int, grey: np.ndarray, label: int) -> Sample:
         pixels = (grey * 255 / 16).round().astype(np.uint8)
         digest = hashlib.sha256(pixels.tobytes()).hexdigest()
-        return Sample(f"digit {index}", str(label), digest, lambda _: Image.fromarray(pixels).convert("RGB"))
+        return Sample(
+            f"digit {index}",
+            str(label),
+            digest,
+            lambda _: Image.fromarray(pixels).convert("RGB"),
+            lambda: len(pixels),
+        )
 
     digits = load_digits()
     return [sample(index, *pair) for index, pair in enumerate(zip(digits.images, digits.target, strict=True))]

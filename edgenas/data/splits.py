@@ -1,7 +1,7 @@
 """Divides images by a hash of their content, so that no seed or file name can move one across a split."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from edgenas.messages import listing, say
 
 TEST_SHARE = 0.12
 CHOOSE_SHARE = 0.12
+_FEWEST_TO_LEARN_FROM = 5
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ def split(collection: Collection) -> Splits:
         found = (
             f"only one class, '{labels[0]}'" if labels else "no training images that differ from the others"
         )
-        raise UserError(f"The data has {found}. A classifier needs two class folders or more.")
+        raise UserError(
+            f"The data has {found}. A classifier needs two class folders or more, directly inside --data."
+        )
     if strangers := sorted({sample.label for sample in collection.test} - set(labels)):
         raise UserError(
             f"These classes have test images but none to train on: {listing(strangers)}. "
@@ -66,9 +69,15 @@ def split(collection: Collection) -> Splits:
         rest, test = _hold_out(rest, TEST_SHARE, slice(0, 8))
     train, choose = _hold_out(rest, CHOOSE_SHARE, slice(8, 16))
     if not choose or not test:
-        raise UserError("Too few images to hold some out. Give each class at least 3; 50 or more work well.")
-    if thin := sorted(set(labels) - {sample.label for sample in choose}):
-        say(f"Too few images to judge these classes fairly: {listing(thin)}")
+        raise UserError(
+            f"Too few images to hold some out, in {listing(labels)}. "
+            "Give each class at least 3; 50 or more work well."
+        )
+    sizes = Counter(sample.label for sample in rest)
+    if thin := [label for label in labels if sizes[label] < _FEWEST_TO_LEARN_FROM]:
+        say(f"Too few images to learn and judge these classes fairly: {listing(thin)}")
+    if untested := sorted(set(labels) - {sample.label for sample in test}):
+        say(f"No test images, so the accuracy says nothing of these classes: {listing(untested)}")
     return Splits(labels, train, choose, test)
 
 
