@@ -142,7 +142,7 @@ def fit_table(networks: Sequence[Published], processor: str) -> Table:
     on_gpu = processor == "gpu"
     return Table(
         **dict(choose_and_fit(timings)),
-        format_version=1,
+        format_version=2,
         device="jetson-nano",
         identity=Identity(
             hardware=f"NVIDIA Jetson Nano {processor.upper()}",

@@ -22,10 +22,6 @@ def to_int8(architecture: Architecture, first_block: int, symmetric: bool) -> Ar
     return replace(architecture, blocks=(*blocks[:first_block], *rounded, blocks[-1]))
 
 
-def is_int8(architecture: Architecture) -> bool:
-    return any(node.op.kind == "int8_conv" for block in architecture.blocks for node in block.nodes)
-
-
 @lru_cache(maxsize=4096)
 def _int8_block(block: Block, symmetric: bool, reads_float: bool) -> Block:
     built = BlockBuilder(block.name, block.reads)

@@ -36,6 +36,10 @@ class Block:
         # A search looks the same blocks up many thousands of times.
         return hash((self.name, self.nodes, self.reads))
 
+    @property
+    def is_int8(self) -> bool:
+        return any(node.op.kind == "int8_conv" for node in self.nodes)
+
     def evaluate[T](self, inputs: Sequence[T], apply: Callable[[str, Op, list[T]], T]) -> T:
         """Run the graph on any kind of value: shapes, tensors, ONNX names. `apply` gets each node's path."""
         values = dict(enumerate(inputs))
@@ -133,6 +137,10 @@ class Architecture:
     @property
     def input_shape(self) -> Shape:
         return Shape(3, self.input_px, self.input_px)
+
+    @property
+    def is_int8(self) -> bool:
+        return any(block.is_int8 for block in self.blocks)
 
     def outputs[T](self, image: T, run: Callable[[Block, list[T]], T]) -> list[T]:
         """Every block's output, in order."""

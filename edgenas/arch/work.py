@@ -38,7 +38,7 @@ def work_of(placed: PlacedBlock) -> list[Work]:
     work = []
     nodes = placed.block.nodes
     is_conv = [False] * len(placed.inputs)
-    is_rounded = [any(node.op.kind == "int8_conv" for node in nodes)] * len(placed.inputs)
+    is_rounded = [placed.block.is_int8] * len(placed.inputs)
     for node, (path, op, inputs, output) in zip(nodes, placed.layers, strict=True):
         after_conv = any(is_conv[source] for source in node.inputs)
         int8 = op.kind == "int8_conv" if isinstance(op, ops.Conv) else is_rounded[node.inputs[0]]

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from edgenas.cli import devices, models
+from edgenas.cli import cache, devices, models
 from edgenas.errors import UserError
 from edgenas.messages import say
 
@@ -25,6 +25,7 @@ for command in (
     models.export,
     models.validate,
     models.estimate,
+    cache.cache,
 ):
     app.command()(command)
 

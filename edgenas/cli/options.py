@@ -13,7 +13,7 @@ Device = Annotated[str | None, Option(help="A name from `edgenas devices`, or a 
 Host = Annotated[str | None, Option(metavar="USER@BOARD", help="Measure over ssh.")]
 Python = Annotated[str | None, Option(metavar="PATH", help="The interpreter that measures.")]
 Provider = Annotated[str | None, Option(help="cpu, cuda or tensorrt.")]
-Precision = Annotated[str | None, Option(help="fp32 or fp16.")]
+Precision = Annotated[str | None, Option(help="fp32, fp16 or int8; a search also takes any.")]
 Threads = Annotated[int | None, Option(help="CPU threads for one inference.")]
 Table = Annotated[Path | None, Option(metavar="FILE", help="Use this table.")]
 

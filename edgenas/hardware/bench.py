@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgenas.errors import UserError
+from edgenas.graph.write import Precision
 from edgenas.hardware import sensors
 from edgenas.hardware.device import RUNTIME_PROVIDERS, Settings
 from edgenas.hardware.link import Link
@@ -65,6 +66,10 @@ class Bench:
             **settings.model_dump(),
         )
         self._options = settings.model_dump() | {"provider": RUNTIME_PROVIDERS[settings.provider]}
+
+    def at(self, precision: Precision) -> Bench:
+        """Models loaded through either can be timed together."""
+        return Bench(self.link, self.machine, self.settings.model_copy(update={"precision": precision}))
 
     def load(self, model: bytes) -> str:
         return str(self.link.ask("load", model, settings=self._options)["name"])

@@ -40,6 +40,11 @@ class Device(Settings):
     board: list[str] = []
     variants: list[str] = []
     estimates: list[str] = []
+    gpu_int8: bool = True
+
+    def runs_int8(self, provider: Provider) -> bool:
+        """The CUDA provider has no int8 convolutions of its own."""
+        return provider == "cpu" or (provider == "tensorrt" and self.gpu_int8)
 
     def is_board(self, hardware: str) -> bool:
         return not self.board or any(text.lower() in hardware.lower() for text in self.board)

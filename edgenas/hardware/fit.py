@@ -23,8 +23,8 @@ type Matrix = NDArray[np.float64]
 # Expected sizes, as shares of a latency.
 NETWORK_NOISE = 0.025
 _BLOCK_NOISE = 0.10  # alone, a block meets other caches and layouts than inside a network
-_RESIDUAL_SPREAD = 0.05
-_SHARED_SPREAD = 0.1
+RESIDUAL_SPREAD = 0.05
+SHARED_SPREAD = 0.1
 _TERM_SPREAD = 0.02
 
 # Each of these groups of terms also has a cost in common, which a few dozen timings are enough to find.
@@ -38,6 +38,10 @@ _RELATED_TERMS = [
     r"depthwise.\.macs16",
     r"depthwise.\.border",
     r"(clip|hard_swish|silu|sigmoid|multiply|loose|copy)\.outputs",
+    r"int8_.*\.count",
+    r"int8_.*\.outputs",
+    r"int8_(pointwise|dense)\.macs16",
+    r"int8_depthwise.\.macs16",
     r"(multiply|global_pool)\.channels",
     *(rf"weights.*\.over{megabytes}m" for megabytes in (1, 2, 4, 8)),
 ]
@@ -91,7 +95,7 @@ def _tying(groups: tuple[str, ...], width: int) -> tuple[Matrix, Vector]:
     for index, pattern in enumerate(groups or _RELATED_TERMS):
         shared[: len(terms), index] = [bool(re.fullmatch(pattern, term)) for term in terms]
     alone = np.eye(width)[:, len(terms) if groups else 0 :]
-    spread = np.full(alone.shape[1] + shared.shape[1], _SHARED_SPREAD)
+    spread = np.full(alone.shape[1] + shared.shape[1], SHARED_SPREAD)
     spread[: 0 if groups else len(terms)] = _TERM_SPREAD
     return np.hstack([alone, shared]), spread
 
@@ -116,7 +120,7 @@ def fit_costs(observations: Sequence[Observation], groups: Sequence[str] = ()) -
     rows, columns = np.array(cells, int).reshape(-1, 2).T
     usage = sparse.csr_array((1 / latencies_ms[rows], (rows, columns)), (len(observations), len(blocks)))
     block_terms = np.array([block_load(block).terms for block in blocks.values()]).reshape(-1, len(OP_TERMS))
-    variance = (_RESIDUAL_SPREAD * block_terms @ (tying @ solution)[: len(OP_TERMS)]) ** 2
+    variance = (RESIDUAL_SPREAD * block_terms @ (tying @ solution)[: len(OP_TERMS)]) ** 2
     factor = linalg.cholesky(((usage * variance) @ usage.T).toarray() + np.diag(noise**2), lower=True)
     whitened = linalg.solve_triangular(factor, np.column_stack([design, np.ones(len(design))]), lower=True)
     solution = _solve(whitened[:, :-1], whitened[:, -1], spread)

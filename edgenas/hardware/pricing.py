@@ -46,8 +46,11 @@ class Pricer:
         columns = np.flatnonzero(self._unknown & (load.terms > 0))
         return sorted({OP_TERMS[column].partition(".")[0] for column in columns})
 
+    def terms_ms(self, load: Load) -> Vector:
+        return self._op_ms * load.terms
+
     def ops_ms(self, load: Load) -> float:
-        return float(self._op_ms @ load.terms)
+        return float(self.terms_ms(load).sum())
 
     def block_ms(self, block: PlacedBlock) -> float:
         """Infinite for a block that the device failed to run."""

@@ -13,12 +13,14 @@ from typing import Literal
 import numpy as np
 from pydantic import PositiveFloat
 
+from edgenas.arch.int8 import to_int8
 from edgenas.arch.network import Architecture, PlacedBlock
 from edgenas.clock import Clock
 from edgenas.errors import UserError
 from edgenas.files import Record, read_text, reading, user_folder, write_atomically
 from edgenas.graph.write import block_to_onnx, network_to_onnx
 from edgenas.hardware.bench import Bench
+from edgenas.hardware.device import Settings
 from edgenas.hardware.fit import NETWORK_NOISE, Observation, entry_of, fit_costs, held_out_error
 from edgenas.hardware.link import AgentCrashed, ModelFailed
 from edgenas.hardware.sensors import Conditions
@@ -103,10 +105,24 @@ def _reference_networks() -> list[Architecture]:
     return [space.build(space.canonical(space.uncut(128) * 5 // 6), 10) for space in spaces]
 
 
-def _plan(networks: int, blocks: bool) -> list[Subject]:
+def _mostly_int8(networks: Iterator[Architecture], symmetric: bool) -> Iterator[Architecture]:
+    """With a varying number of first blocks left in float, and some networks whole, to price those blocks."""
+    random = np.random.default_rng(0)
+    for network in networks:
+        if network.blocks[-2].name == "head" and random.random() < 0.8:
+            yield to_int8(network, int(random.integers(len(network.blocks) // 2 + 1)), symmetric)
+        else:
+            yield network
+
+
+def _plan(networks: int, blocks: bool, settings: Settings) -> list[Subject]:
     random = np.random.default_rng(0)
     subjects: dict[str, Subject] = {}
-    for network in islice(sample_networks(), networks):
+    samples = sample_networks()
+    if settings.precision == "int8":
+        # Alone, an int8 block would mostly be converting its input and output.
+        samples, blocks = _mostly_int8(samples, settings.provider == "tensorrt"), False
+    for network in islice(samples, networks):
         picks = random.choice(len(network.placed), _BLOCKS_PER_NETWORK if blocks else 0, replace=False)
         for subject in (Subject(network), *(Subject(network, network.placed[pick]) for pick in picks)):
             subjects.setdefault(subject.key, subject)
@@ -120,7 +136,7 @@ class Profiler:
         self.bench = bench
         self.device = device
         self._planned_networks = networks
-        self.plan = _plan(networks, blocks)
+        self.plan = _plan(networks, blocks, bench.settings)
         self.journal_path: Path = user_folder("cache") / "profiles" / bench.identity.file_name
         self.journal = Journal()
         self._references: list[str] = []
@@ -248,7 +264,7 @@ class Profiler:
         latencies_ms = [each.latency_ms for each in whole]
         return Table(
             **dict(costs),
-            format_version=1,
+            format_version=2,
             device=self.device,
             identity=self.bench.identity,
             source="measured",

@@ -103,12 +103,13 @@ class Table(Costs):
 
     @model_validator(mode="after")
     def _has_every_entry(self) -> Self:
+        self.format_version = 2
         if len(self.entries) != self.entry_count:
             raise ValueError(f"entries are missing or added: {len(self.entries)} for {self.entry_count}")
         return self
 
     def save(self, path: Path) -> None:
-        write_atomically(path, self.model_copy(update={"format_version": 2}).model_dump_json(indent=1) + "\n")
+        write_atomically(path, self.model_dump_json(indent=1) + "\n")
 
 
 def load_table(path: Path) -> Table:

@@ -25,8 +25,9 @@ def model_bytes(folder: RunFolder, run: Run, model: Model) -> bytes:
         std=list(STD),
         trained=model.trained,
         architecture=model.architecture,
-        table=run.table.identity,
-        conditions=run.table.conditions,
+        table=run.table_of(model).identity,
+        precision=model.precision,
+        conditions=run.table_of(model).conditions,
         id=model.id,
         run=run.id,
         device=run.device,
@@ -35,7 +36,7 @@ def model_bytes(folder: RunFolder, run: Run, model: Model) -> bytes:
         training_set=model.data.training_set if model.data else None,
     )
     weights = network.weights or initial_weights(network.architecture.weight_shapes)
-    return network_to_onnx(network.architecture, weights, metadata.model_dump(), run.identity.precision)
+    return network_to_onnx(network.architecture, weights, metadata.model_dump(), model.precision)
 
 
 def export(run_path: Path, picks: Sequence[str] = (), out: Path | None = None) -> list[tuple[Model, Path]]:

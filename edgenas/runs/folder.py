@@ -40,9 +40,8 @@ class RunFolder:
     def models_path(self) -> Path:
         return self.path / "models"
 
-    @property
-    def table_path(self) -> Path:
-        return self.path / "table.json"
+    def table_path(self, int8: bool = False) -> Path:
+        return self.path / ("table-int8.json" if int8 else "table.json")
 
     def read(self) -> Run:
         with reading("run", self.path / "front.json", _REMEDY):
@@ -69,8 +68,8 @@ class RunFolder:
         metadata = {"graph": _GRAPH.dump_json(network.architecture).decode()}
         write_atomically(self._network_path(model), save(network.weights, metadata))
 
-    def read_table(self) -> Table:
-        return load_table(self.table_path)
+    def read_table(self, int8: bool = False) -> Table:
+        return load_table(self.table_path(int8))
 
     def archive_front(self) -> None:
         """With the weights of earlier revisions, which stay, this undoes a training."""

@@ -1,27 +1,41 @@
 """A search on the user's images, stage by stage: tune parents, carve children, audition them, train the best."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from edgenas.errors import UserError
 from edgenas.graph.weights import Weights
+from edgenas.hardware.bench import Bench
 from edgenas.runs.budgets import Limits
 from edgenas.runs.contender import Contender
 from edgenas.runs.finalists import FINALISTS, audition, pick_along, train_finalists
-from edgenas.runs.parents import ParentTuner
+from edgenas.runs.int8_twins import priced_in_int8, train_twins, worth_a_twin
 from edgenas.runs.request import Request
+from edgenas.runs.retiming import repriced
 from edgenas.runs.rounds import Family, search_children, useful_range
+from edgenas.runs.schooling import school
 from edgenas.runs.session import Images, Session
 from edgenas.spaces.carved import INPUT_SIZES_PX, CarvedSpace
 from edgenas.spaces.parent import Parent
 from edgenas.training.carve import Donor
-from edgenas.training.lesson import lesson_views, teach
 
 # Each stage's share of the time that is left when it starts. Training the finalists takes the rest.
-_STUDYING, _TUNING, _SEARCHING, _TEACHING, _AUDITIONING = 0.03, 0.27, 0.15, 0.08, 0.14
+_SEARCHING, _AUDITIONING = 0.15, 0.14
 _SEARCHING_FOR_A_COUNT = 0.6
-_TRIAL_SHARE_OF_TUNING = 0.2
 _SHORTEST_AUDITION_S = 5
+_TWIN_SHARE = 0.07  # of the finalists' training, for each int8 twin
+# An int8 model can keep a budget that its float form breaks.
+_INT8_REACH = 1.3
+
+
+@dataclass(frozen=True)
+class Terms:
+    """`int8` holds the same budgets, on the int8 table. `bench` is None where timing is dear or impossible."""
+
+    limits: Limits
+    int8: Limits | None
+    only_int8: bool
+    bench: Bench | None
 
 
 @dataclass(frozen=True)
@@ -32,42 +46,30 @@ class Outcome:
 
 
 def search_images(
-    weights: Mapping[Parent, Weights], images: Images, limits: Limits, request: Request, session: Session
+    weights: Mapping[Parent, Weights], images: Images, terms: Terms, request: Request, session: Session
 ) -> Outcome:
-    workers, clock, seed = session.workers, session.clock, request.seed
-
-    session.announce("tuning parents")
-    tuner = ParentTuner(weights, images, limits, seed, session)
-    tuner.study_images(clock.part(_STUDYING))
-    tuned, tried = tuner.tune(_TRIAL_SHARE_OF_TUNING, clock.part(_TUNING))
-    teacher = min(tuned, key=lambda each: each.score.error)
+    workers, clock, seed, limits = session.workers, session.clock, request.seed, terms.limits
+    tuned, tried, lesson = school(weights, images, limits, seed, session)
+    teacher = tuned[0]
 
     session.announce("carving " + " and ".join(dict.fromkeys(each.space.parent.name for each in tuned)))
     searching = clock.part(_SEARCHING_FOR_A_COUNT if request.evaluations else _SEARCHING)
-
-    # A parent's hidden layer flatters a child's score far more than it helps the trained child.
-    def family(parent: Contender) -> Family:
-        sizes_px = INPUT_SIZES_PX[: INPUT_SIZES_PX.index(parent.network.architecture.input_px) + 2]
-        return Family(
-            Donor(
-                CarvedSpace(parent.space.parent, sizes_px, hidden_layer=False), parent.network, images.fitting
-            ),
-            limits,
-        )
-
-    candidates = search_children(
-        workers.map(family, tuned), teacher.price.latency_ms, images, request, workers, searching
-    )
+    reach = replace(limits, latency_ms=_INT8_REACH * limits.latency_ms) if terms.only_int8 else limits
+    families = workers.map(lambda parent: _family(parent, images, reach), tuned)
+    candidates = search_children(families, teacher.price.latency_ms, images, request, workers, searching)
+    evaluations = len(candidates)
+    candidates = priced_in_int8(candidates, limits) if terms.only_int8 else candidates
     if not candidates:
         raise UserError(
             "The table has no network that keeps the budgets and builds. Raise them, or profile again."
         )
     span = useful_range(candidates, teacher.price.latency_ms, limits, request)
+    if terms.bench and not terms.only_int8:
+        candidates = repriced(
+            candidates, pick_along(candidates, span, FINALISTS, each=2), limits, terms.bench, clock
+        )
 
     session.announce("auditioning")
-    lesson = teach(
-        teacher.network, lesson_views(images.both, tuner.augmentation, seed), workers, clock.part(_TEACHING)
-    )
     auditioning = clock.part(_AUDITIONING)
     time_for_rivals = auditioning.seconds * workers.count > 2 * FINALISTS * _SHORTEST_AUDITION_S
     hopefuls = pick_along(candidates, span, FINALISTS, each=1 + time_for_rivals)
@@ -79,6 +81,19 @@ def search_images(
 
     # Nothing is chosen after this, so the images held out for choosing can now be learnt from.
     session.announce("training the finalists")
-    trained = train_finalists(finalists, lesson, seed, workers, clock)
+    twinned = finalists if terms.only_int8 else worth_a_twin(finalists, terms.int8) if terms.int8 else []
+    trained = train_finalists(finalists, lesson, seed, workers, clock.part(1 - _TWIN_SHARE * len(twinned)))
+    twins = []
+    if terms.int8 and twinned:
+        session.announce("training in int8")
+        originals = [trained[finalists.index(each)] for each in twinned]
+        twins = train_twins(originals, terms.int8, lesson, seed, workers, clock)
     stock = {(each.space.parent, each.network.architecture.input_px): each for each in tried + tuned}
-    return Outcome(trained + uncut, list(stock.values()), len(candidates))
+    return Outcome(twins if terms.only_int8 else trained + twins + uncut, list(stock.values()), evaluations)
+
+
+def _family(parent: Contender, images: Images, limits: Limits) -> Family:
+    sizes_px = INPUT_SIZES_PX[: INPUT_SIZES_PX.index(parent.network.architecture.input_px) + 2]
+    # A parent's hidden layer flatters a child's score far more than it helps the trained child.
+    space = CarvedSpace(parent.space.parent, sizes_px, hidden_layer=False)
+    return Family(Donor(space, parent.network, images.fitting), limits)

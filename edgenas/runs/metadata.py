@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, PositiveFloat
 
+from edgenas.graph.write import Precision
 from edgenas.hardware.sensors import Conditions
 from edgenas.hardware.table import Identity
 from edgenas.runs.budgets import Budgets
@@ -26,6 +27,7 @@ class Metadata(Usage):
     resize: Literal["bilinear"] = "bilinear"
     architecture: Outline
     table: Identity
+    precision: Precision | None = None
     conditions: Conditions
     id: str
     run: str

@@ -44,6 +44,21 @@ def uncut_network(parent: Parent, size_px: int, weights: Weights, classes: int) 
     return without_classifier(replace(parent.chain, input_px=size_px).lower(classes), weights)
 
 
+def uncut_contender(
+    parent: Parent, network: Network, epochs: float, limits: Limits, images: Images
+) -> Contender:
+    space, architecture = CarvedSpace(parent), network.architecture
+    score = judge_trained(network, images.held_out)
+    return Contender(
+        space, space.uncut(architecture.input_px), network, limits.lookup.price(architecture), score, epochs
+    )
+
+
+def can_keep_the_limits(parent: Parent, limits: Limits, images: Images) -> bool:
+    space = CarvedSpace(parent)
+    return limits.allow(limits.lookup.price(space.build(space.smallest(), images.train.classes)))
+
+
 def _smaller_px(size_px: int, steps: int) -> int:
     return INPUT_SIZES_PX[max(INPUT_SIZES_PX.index(size_px) - steps, 0)]
 
@@ -84,7 +99,9 @@ class ParentTuner:
         Returns those two, and all the parents as their trials left them.
         """
         trying = clock.part(trial_share)
-        possible = [parent for parent in self.weights if self._can_keep_the_limits(parent)]
+        possible = [
+            parent for parent in self.weights if can_keep_the_limits(parent, self.limits, self.images)
+        ]
         parents = possible[: max(2, int(trying.seconds * self.workers.count / _SHORTEST_TRIAL_S))]
         trials = self.workers.share_time(self._trial, parents, [1] * len(parents), trying)
 
@@ -106,12 +123,6 @@ class ParentTuner:
         plans = [first, plan(second, _smaller_px(first[1] if second is teacher else self.best_px, 2))]
         tuned = self.workers.share_time(self._tune_further, plans, [1, 1], clock)
         return tuned, [each.contender for each in trials]
-
-    def _can_keep_the_limits(self, parent: Parent) -> bool:
-        space = CarvedSpace(parent)
-        return self.limits.allow(
-            self.limits.lookup.price(space.build(space.smallest(), self.images.train.classes))
-        )
 
     def _trial(self, parent: Parent, clock: Clock) -> _Trial:
         size_px = min(_TRIAL_PX, self.best_px)
@@ -137,7 +148,4 @@ class ParentTuner:
         lesson = Lesson(lesson_views(images, self.augmentation, seed))
         epochs = fine_tune(network, lesson, replace(parent_recipe(seed), sizes_px=sizes_px), training)
         seconds = training.spent_s
-        space = CarvedSpace(parent)
-        price = self.limits.lookup.price(network.architecture)
-        score = judge_trained(network, self.images.held_out)
-        return Contender(space, space.uncut(size_px), network, price, score, epochs), seconds
+        return uncut_contender(parent, network, epochs, self.limits, self.images), seconds

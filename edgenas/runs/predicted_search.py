@@ -4,6 +4,7 @@ import numpy as np
 
 from edgenas.clock import Clock
 from edgenas.errors import UserError
+from edgenas.graph.write import Precision
 from edgenas.predict.imagenet import encode, load_predictor
 from edgenas.predict.surrogate import Guess, Matrix
 from edgenas.runs.budgets import Limits
@@ -47,7 +48,7 @@ class PredictedProblem(PricedProblem[StagedSpace]):
 
 
 def search_predictions(
-    space: StagedSpace, limits: Limits, request: Request, clock: Clock
+    space: StagedSpace, limits: Limits, precision: Precision, request: Request, clock: Clock
 ) -> tuple[list[Result], int]:
     """The front, and how many networks were scored."""
     problem = PredictedProblem(space, limits)
@@ -80,6 +81,12 @@ def search_predictions(
         outline = Outline.of(space.name, chain, population[pick].tolist())
         network = StoredNetwork(chain.lower(IMAGENET_CLASSES), {})
         results.append(
-            from_table(network, outline, limits.lookup, accuracy_pct=round(float(100 - errors_pct[pick]), 2))
+            from_table(
+                network,
+                outline,
+                limits.lookup,
+                precision,
+                accuracy_pct=round(float(100 - errors_pct[pick]), 2),
+            )
         )
     return results, len(ledger)

@@ -1,13 +1,16 @@
 """The format of `front.json`."""
 
+import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from edgenas.arch.network import Architecture
 from edgenas.data.confusion import Confusion
 from edgenas.data.splits import Splits, set_digest
 from edgenas.files import Record, storable
+from edgenas.graph.write import Precision
 from edgenas.hardware.sensors import Conditions
 from edgenas.hardware.table import Identity, TableError
 from edgenas.runs.budgets import Budgets
@@ -28,6 +31,14 @@ class Outline(Record):
     @classmethod
     def of(cls, parent: str, chain: Chain, genes: list[int] | None = None) -> Outline:
         return cls(parent=parent, input_px=chain.input_px, blocks=chain.describe(), genes=genes)
+
+    def in_int8(self, architecture: Architecture) -> Outline:
+        """Marks the blocks that `to_int8` changed."""
+        blocks = [
+            re.sub("hard_swish|silu", "relu", line) + " int8" if block.is_int8 else line
+            for line, block in zip(self.blocks, architecture.blocks, strict=False)
+        ]
+        return self.model_copy(update={"blocks": blocks})
 
 
 class DataSummary(Record):
@@ -70,6 +81,7 @@ class Model(Figures):
     revision: NonNegativeInt
     data: DataSummary | None
     architecture: Outline
+    precision: Precision = "fp32"
     balanced_accuracy_pct: float | None = None
     confusion: Confusion | None = None
 
@@ -94,7 +106,7 @@ class TableSummary(Record):
 
 
 class Run(Record):
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     id: str
     device: str
     identity: Identity
@@ -107,6 +119,18 @@ class Run(Record):
     front: list[Model]
     stock: list[Model]
     over_budget: list[Model]
+    int8_table: TableSummary | None = None
+
+    @model_validator(mode="after")
+    def _upgrade(self) -> Self:
+        if self.format_version == 1:  # all its models had the run's precision
+            for model in self.models:
+                model.precision = self.identity.precision
+            self.format_version = 2
+        return self
+
+    def table_of(self, model: Model) -> TableSummary:
+        return self.int8_table if self.int8_table and model.precision == "int8" else self.table
 
     @property
     def models(self) -> list[Model]:

@@ -28,7 +28,12 @@ class Result:
 
 
 def from_table(
-    network: StoredNetwork, outline: Outline, lookup: Lookup, epochs: float = 0, accuracy_pct: float = 0
+    network: StoredNetwork,
+    outline: Outline,
+    lookup: Lookup,
+    precision: Precision,
+    epochs: float = 0,
+    accuracy_pct: float = 0,
 ) -> Result:
     """With a predicted accuracy, until `with_accuracy` measures one."""
     architecture = network.architecture
@@ -50,6 +55,7 @@ def from_table(
         revision=0,
         data=None,
         architecture=outline,
+        precision=precision,
     )
     return Result(model, network)
 
@@ -58,8 +64,10 @@ def changed(result: Result, **fields: object) -> Result:
     return Result(result.model.model_copy(update=fields), result.network)
 
 
-def _onnx(result: Result, precision: Precision) -> bytes:
-    return network_to_onnx(result.network.architecture, result.network.weights, precision=precision)
+def _onnx(result: Result) -> bytes:
+    return network_to_onnx(
+        result.network.architecture, result.network.weights, precision=result.model.precision
+    )
 
 
 def with_timings(results: Sequence[Result], bench: Bench | None, clock: Clock) -> list[Result]:
@@ -77,7 +85,7 @@ def with_timings(results: Sequence[Result], bench: Bench | None, clock: Clock) -
 
 
 def _timed(results: Sequence[Result], bench: Bench, clock: Clock) -> list[Result]:
-    names = [bench.load(_onnx(result, bench.settings.precision)) for result in results]
+    names = [bench.at(result.model.precision).load(_onnx(result)) for result in results]
     expected_ms = [
         each.model.table_latency_ms if each.model.latency_source != "estimated" else None for each in results
     ]
@@ -87,7 +95,7 @@ def _timed(results: Sequence[Result], bench: Bench, clock: Clock) -> list[Result
             result,
             latency_ms=round(latency_ms, 5),
             latency_source="measured",
-            memory_bytes=bench.memory_bytes(name),
+            memory_bytes=bench.at(result.model.precision).memory_bytes(name),
             memory_source="measured",
         )
         for result, name, latency_ms in zip(results, names, latencies_ms, strict=True)
@@ -96,15 +104,13 @@ def _timed(results: Sequence[Result], bench: Bench, clock: Clock) -> list[Result
     return timed
 
 
-def with_accuracy(
-    results: Sequence[Result], source: str | Path, splits: Splits, precision: Precision
-) -> list[Result]:
+def with_accuracy(results: Sequence[Result], source: str | Path, splits: Splits) -> list[Result]:
     """From the very graphs that `export` writes."""
     classifiers = []
     for result in results:
         size_px = result.network.architecture.input_px
         classifiers.append(
-            Classifier(Preprocessing(size_px, size_px), splits.labels, run_here(_onnx(result, precision)))
+            Classifier(Preprocessing(size_px, size_px), splits.labels, run_here(_onnx(result)))
         )
     return [
         changed(

@@ -6,6 +6,7 @@ from math import log, nan
 
 import numpy as np
 
+from edgenas.arch.network import Architecture
 from edgenas.clock import Clock
 from edgenas.hardware.pricing import Price
 from edgenas.predict.child_features import ChildFeatures
@@ -39,6 +40,10 @@ class Candidate:
     genes: Genes
     price: Price
     score: Score
+
+    @property
+    def architecture(self) -> Architecture:
+        return self.donor.space.build(self.genes, self.donor.images.classes)
 
 
 class Family(PricedProblem[CarvedSpace]):

@@ -1,6 +1,6 @@
 """`edgenas search`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import uuid4
 
@@ -14,6 +14,7 @@ from edgenas.hardware.pricing import Price
 from edgenas.messages import say
 from edgenas.runs.budgets import Budgets, Limits
 from edgenas.runs.folder import StoredNetwork, choose_run_path, creating
+from edgenas.runs.precisions import ANY, Precisions, choose_precisions
 from edgenas.runs.profile import profile_target
 from edgenas.runs.record import Outline, Run, TableSummary
 from edgenas.runs.request import Request
@@ -43,19 +44,23 @@ class _Findings:
     stock: list[Result]
     evaluations: int
     splits: Splits | None = None
+    int8: Lookup | None = None
 
 
 def search(choice: DeviceChoice, request: Request) -> tuple[Run, Path]:
     clock = Clock.from_minutes(request.minutes)
-    with open_target(choice) as target:
+    any_precision = choice.precision == ANY
+    with open_target(replace(choice, precision=None) if any_precision else choice) as target:
         path = choose_run_path(request.out, target.device.name)
+        precisions = choose_precisions(target, any_precision, request.data is not None)
+        target = precisions.searched
         if request.data is None:
             findings = _search_predictions(target, request, clock)
         else:
-            findings = _search_images(target, request, request.data, clock)
+            findings = _search_images(precisions, request, request.data, clock)
     front, over_budget = divide_by_budget((each.model for each in findings.front), request.budgets)
     run = Run(
-        format_version=1,
+        format_version=2,
         id=uuid4().hex,
         device=target.device.name,
         identity=target.bench.identity if target.bench else findings.lookup.table.identity,
@@ -68,12 +73,15 @@ def search(choice: DeviceChoice, request: Request) -> tuple[Run, Path]:
         front=front,
         stock=sorted((each.model for each in findings.stock), key=lambda model: model.latency_ms),
         over_budget=over_budget,
+        int8_table=TableSummary.of(findings.int8) if findings.int8 else None,
     )
     with creating(path) as folder:
         for result in findings.front + findings.stock:
             folder.write_network(result.model, result.network)
         folder.write_seen(set(findings.splits.seen_digests if findings.splits else ()))
-        findings.lookup.table.save(folder.table_path)
+        findings.lookup.table.save(folder.table_path())
+        if findings.int8:
+            findings.int8.table.save(folder.table_path(int8=True))
         folder.write(run)
     if not run.front:
         raise _nothing_fits(run, path)
@@ -103,13 +111,21 @@ def _known_limits(target: Target, budgets: Budgets, smallest: list[Architecture]
     return None
 
 
-def _profiled_limits(target: Target, request: Request, smallest: list[Architecture]) -> Limits:
-    say("This device has no table yet, so a quick profile comes first. `edgenas profile` makes a better one.")
+def _quick_lookup(target: Target, request: Request) -> Lookup:
+    precision = target.settings.precision
+    say(
+        f"There is no {precision} table yet, so a quick profile comes first. `edgenas profile` makes a better one."
+    )
     table, _ = profile_target(target, _PROFILING_SHARE * request.minutes)
-    return Limits.within(request.budgets, Lookup(table, "table"), smallest)
+    return Lookup(table, "table")
 
 
-def _search_images(target: Target, request: Request, data: str | Path, clock: Clock) -> _Findings:
+def _profiled_limits(target: Target, request: Request, smallest: list[Architecture]) -> Limits:
+    return Limits.within(request.budgets, _quick_lookup(target, request), smallest)
+
+
+def _search_images(precisions: Precisions, request: Request, data: str | Path, clock: Clock) -> _Findings:
+    target = precisions.searched
     space = request.space or "all"
     parents = parents_of(space)
     splits = split(find_samples(data))
@@ -117,30 +133,44 @@ def _search_images(target: Target, request: Request, data: str | Path, clock: Cl
     limits = _known_limits(target, request.budgets, smallest)
 
     # torch takes seconds to import, so whatever can be refused without it comes first.
-    from edgenas.runs.image_search import search_images
+    from edgenas.runs.image_search import Terms, search_images
     from edgenas.runs.session import load_images, load_parents, open_session
 
     weights = load_parents(parents, request.weights)
     images = load_images(splits, clock)
     limits = limits or _profiled_limits(target, request, smallest)
+    int8 = limits if precisions.only_int8 else None
+    if precisions.int8 and not int8:
+        int8 = replace(limits, lookup=precisions.int8.lookup() or _quick_lookup(precisions.int8, request))
+    # TensorRT takes up to a minute to build each network.
+    quick_bench = None if target.settings.provider == "tensorrt" else target.bench
     with open_session("Searching", clock, images) as session:
-        outcome = search_images(weights, images, limits, request, session)
+        terms = Terms(limits, int8, precisions.only_int8, quick_bench)
+        outcome = search_images(weights, images, terms, request, session)
 
     say("Measuring the finalists.")
     results = []
     for each in outcome.finalists + outcome.stock:
         network = StoredNetwork(each.network.architecture, each.network.weights())
         outline = Outline.of(each.space.parent.name, each.space.chain(each.genes))
-        results.append(from_table(network, outline, limits.lookup, each.epochs))
-    precision = (target.bench.identity if target.bench else limits.lookup.table.identity).precision
-    results = with_accuracy(results, data, splits, precision)
+        if int8 and network.architecture.is_int8:
+            results.append(
+                from_table(network, outline.in_int8(network.architecture), int8.lookup, "int8", each.epochs)
+            )
+        else:
+            results.append(
+                from_table(network, outline, limits.lookup, precisions.float_precision, each.epochs)
+            )
+    results = with_accuracy(results, data, splits)
     results = with_timings(results, target.bench, clock)
     finalists, stock = results[: len(outcome.finalists)], results[len(outcome.finalists) :]
     stock = [
         changed(each, id=f"{(outline := each.model.architecture).parent}-{outline.input_px}")
         for each in stock
     ]
-    return _Findings(space, limits.lookup, numbered(finalists), stock, outcome.evaluations, splits)
+    return _Findings(
+        space, limits.lookup, numbered(finalists), stock, outcome.evaluations, splits, int8.lookup if int8 else None
+    )
 
 
 def _search_predictions(target: Target, request: Request, clock: Clock) -> _Findings:
@@ -149,7 +179,9 @@ def _search_predictions(target: Target, request: Request, clock: Clock) -> _Find
     space = benchmark_space(request.space or OnceForAll.name)
     smallest = [space.build(space.smallest(), IMAGENET_CLASSES)]
     limits = _known_limits(target, request.budgets, smallest) or _profiled_limits(target, request, smallest)
-    results, evaluations = search_predictions(space, limits, request, clock.part(0.6))
+    results, evaluations = search_predictions(
+        space, limits, target.settings.precision, request, clock.part(0.6)
+    )
     return _Findings(
         space.name, limits.lookup, numbered(with_timings(results, target.bench, clock)), [], evaluations
     )

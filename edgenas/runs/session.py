@@ -16,6 +16,7 @@ from edgenas.spaces.parent import Parent
 from edgenas.training.machine import Workers, start_workers, torch_device
 from edgenas.training.pretrained import checkpoint_path, load_parent
 
+_READING_SHARE = 0.25
 _FINISHING_S = 7
 _RETIMING_SHARE = 0.03  # a busy machine times the results several times
 _INFERENCE_S_PER_IMAGE = 0.008  # for all of a run's models together
@@ -50,7 +51,7 @@ def load_images(splits: Splits, clock: Clock) -> Images:
     if not any(read_each(trial, lambda _: None)) and not any(read_each(splits.test, lambda _: None)):
         raise UserError("None of the test images could be read. Replace the files named above.")
     finishing_s = _FINISHING_S + len(splits.test) * (watch.spent_s / len(trial) + _INFERENCE_S_PER_IMAGE)
-    train, choose, both = load_sets([splits.train, splits.choose], splits.labels)
+    train, choose, both = load_sets([splits.train, splits.choose], splits.labels, clock.part(_READING_SHARE))
     say(
         f"{len(splits.labels)} classes: {len(train)} images to train on, {len(choose)} to choose on and "
         f"{len(splits.test)} to test on. Training on the {'GPU' if torch_device().type == 'cuda' else 'CPU'}."

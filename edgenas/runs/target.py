@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from edgenas.arch.network import Architecture
 from edgenas.errors import UserError, unknown_name
 from edgenas.files import shipped_folder, user_folder
+from edgenas.graph.write import Precision
 from edgenas.hardware.bench import Bench, Machine, describe
 from edgenas.hardware.device import Device, Settings, device_files, load_device
 from edgenas.hardware.link import Link
@@ -68,6 +69,21 @@ class Target:
     device: Device
     bench: Bench | None
     machine: Machine
+
+    @property
+    def settings(self) -> Settings:
+        """For a device that is not at hand, those of its table."""
+        return self.bench.settings if self.bench else self.require_lookup().table.identity.settings
+
+    def at(self, precision: Precision) -> Target:
+        table = self.choice.table
+        table = table if table and load_table(table).identity.precision == precision else None
+        return replace(
+            self,
+            choice=replace(self.choice, provider=self.settings.provider, precision=precision, table=table),
+            device=self.device.model_copy(update={"precision": precision}),
+            bench=self.bench and self.bench.at(precision),
+        )
 
     def require_bench(self) -> Bench:
         if self.bench:
@@ -188,6 +204,11 @@ def resolve(choice: DeviceChoice, device: Device, link: Link, machine: Machine) 
         device = _overridden(variant, choice.overrides)
     elif device.variants:
         device = device.model_copy(update={"estimates": []})  # they are of another board of the family
+    if device.precision == "int8" and not device.runs_int8(device.provider):
+        remedy = "--provider tensorrt or cpu" if device.gpu_int8 else "--provider cpu"
+        raise UserError(
+            f"{device.name} does not run int8 on the {device.provider} provider. Use --precision fp16, or {remedy}."
+        )
     return Target(choice, device, Bench(link, machine, device.settings), machine)
 
 

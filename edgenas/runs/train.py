@@ -34,7 +34,10 @@ def train(
     models = picked(run, picks)
     check_writable(run_path)
     check_replaceable(run, [folder.models_path / f"{model.id}.onnx" for model in models])
-    lookup = Lookup(folder.read_table(), run.table.source)
+    lookups = {
+        model.id: Lookup(folder.read_table(int8=model.precision == "int8"), run.table_of(model).source)
+        for model in models
+    }
     seen = folder.read_seen()
     splits = split(find_samples(request.data))
     # What an earlier training saw can no longer test anything.
@@ -51,11 +54,11 @@ def train(
         say("Measuring the trained models.")
         results = []
         for model, (network, epochs) in zip(models, trained, strict=True):
-            result = from_table(network, model.architecture, lookup, model.epochs + epochs)
+            result = from_table(
+                network, model.architecture, lookups[model.id], model.precision, model.epochs + epochs
+            )
             results.append(changed(result, id=model.id, revision=model.revision + 1))
-        results = with_timings(
-            with_accuracy(results, request.data, splits, run.identity.precision), bench, clock
-        )
+        results = with_timings(with_accuracy(results, request.data, splits), bench, clock)
 
     with folder.locked():
         run = folder.read()  # another process may have trained other picks meanwhile

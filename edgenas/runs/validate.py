@@ -34,6 +34,7 @@ _WARMER_C = 15
 
 class Validated(Record):
     path: str
+    precision: str
     latency_ms: float
     latency_source: str = "measured"
     memory_bytes: int
@@ -76,19 +77,23 @@ def validate(
     tests = [_test_images(subject, collection, warnings) if collection else None for subject in subjects]
     with open_target(_searched_device(choice, subjects[0].metadata)) as target:
         bench = target.require_bench()
-        names = [_load(bench, subject.file) for subject in subjects]
-        expected_ms = [_expected_ms(subject.metadata, bench.identity) for subject in subjects]
+        benches = [_bench_of(subject.metadata, bench, choice) for subject in subjects]
+        names = [_load(own, subject.file) for own, subject in zip(benches, subjects, strict=True)]
+        expected_ms = [
+            _expected_ms(each.metadata, own.identity) for own, each in zip(benches, subjects, strict=True)
+        ]
         latencies_ms, conditions = steady_latencies_ms(bench, names, expected_ms, timing_s)
         accuracies = _accuracies(bench, subjects, names, tests)
         models = []
         for index, (subject, name, latency_ms) in enumerate(zip(subjects, names, latencies_ms, strict=True)):
-            memory_bytes = bench.memory_bytes(name)
+            memory_bytes = benches[index].memory_bytes(name)
             accuracy_pct, images = accuracies.get(index, (None, None))
             stored = subject.metadata.budgets if subject.metadata else Budgets()
             limits = stored.model_copy(update=budgets.model_dump(exclude_none=True) if budgets else {})
             models.append(
                 Validated(
                     path=str(subject.file.path),
+                    precision=benches[index].settings.precision,
                     latency_ms=round(latency_ms, 5),
                     memory_bytes=memory_bytes,
                     energy_mj=bench.energy_mj(name),
@@ -99,8 +104,8 @@ def validate(
                     broken_budgets=limits.broken_by(latency_ms, memory_bytes, accuracy_pct),
                 )
             )
-    for subject in subjects:
-        warnings += _differences(subject.metadata, bench.identity, conditions) if subject.metadata else []
+    for own, subject in zip(benches, subjects, strict=True):
+        warnings += _differences(subject.metadata, own.identity, conditions) if subject.metadata else []
     return Validation(
         identity=bench.identity, conditions=conditions, warnings=list(dict.fromkeys(warnings)), models=models
     )
@@ -139,6 +144,14 @@ def _searched_device(choice: DeviceChoice, metadata: Metadata | None) -> DeviceC
     known = metadata.predicted.latency_source != "estimated"
     settings = metadata.table.settings.model_dump() if known else {}
     return replace(choice, device=metadata.device, **(settings | choice.overrides))
+
+
+def _bench_of(metadata: Metadata | None, bench: Bench, choice: DeviceChoice) -> Bench:
+    """A front can mix precisions, and each model then runs at its own."""
+    if choice.precision or not metadata or not metadata.precision:
+        return bench
+    searched_here = metadata.table.provider == bench.settings.provider
+    return bench.at(metadata.precision) if searched_here or metadata.precision == "int8" else bench
 
 
 def _load(bench: Bench, file: OnnxFile) -> str:
