@@ -1,1 +1,64 @@
-"""Hardware-aware neural architecture search."""
+"""Hardware-aware neural architecture search.
+
+Each name is imported when it is first used, so that `import edgenas` is instant.
+"""
+
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from edgenas.api import load_module, search, train
+    from edgenas.errors import UserError
+    from edgenas.report.write import write_report
+    from edgenas.runs.budgets import Budgets
+    from edgenas.runs.estimate import estimate
+    from edgenas.runs.export import export
+    from edgenas.runs.profile import profile
+    from edgenas.runs.request import Request
+    from edgenas.runs.target import DeviceChoice
+    from edgenas.runs.validate import validate
+
+__all__ = [
+    "Budgets",
+    "DeviceChoice",
+    "Request",
+    "UserError",
+    "estimate",
+    "export",
+    "load_module",
+    "profile",
+    "search",
+    "train",
+    "validate",
+    "write_report",
+]
+
+_MODULE_OF = {
+    **dict.fromkeys(("load_module", "search", "train"), "api"),
+    **{name: f"runs.{name}" for name in ("estimate", "export", "profile", "validate")},
+    "write_report": "report.write",
+    "Budgets": "runs.budgets",
+    "DeviceChoice": "runs.target",
+    "Request": "runs.request",
+    "UserError": "errors",
+}
+
+
+class _Package(ModuleType):
+    def __getattr__(self, name: str) -> object:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+        return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # Importing the subpackage `search` would put it in the place of the function.
+        if not (name in _MODULE_OF and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *__all__]
+
+
+sys.modules[__name__].__class__ = _Package

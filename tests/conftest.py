@@ -89,6 +89,12 @@ def released_run(tmp_path):
     return shutil.copytree(RELEASED / "run", tmp_path / "released")
 
 
+def require(found, what):
+    if not found:
+        assert not os.environ.get("CI"), f"CI must have {what}"
+        pytest.skip(f"needs {what}")
+
+
 def require_checkpoint(parent):
     try:
         return checkpoint_path(parent)

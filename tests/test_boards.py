@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import REPOSITORY, command, edgenas, write_tree
+from conftest import REPOSITORY, command, edgenas, require, write_tree
 from test_sensors import NANO
 
 from edgenas.clock import Clock
@@ -29,12 +29,6 @@ from edgenas.runs.target import DeviceChoice, open_target
 
 OLD_PYTHON = REPOSITORY / ".venv" / "board" / "bin" / "python"
 SSH, SSHD = shutil.which("ssh"), shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
-
-
-def require(found, what):
-    if not found:
-        assert not os.environ.get("CI"), f"CI must have {what}"
-        pytest.skip(f"needs {what}")
 
 
 def free_port():

@@ -76,6 +76,10 @@ def test_search_returns_a_trained_timed_front(searched):
     assert max(model["accuracy_pct"] for model in front) > 90
     assert printed["stock"]
     assert Image.open(path / "pareto.png").width > 500
+    assert (path / "report.html").read_text().count('<table class="confusion">') == len(
+        front + printed["stock"]
+    )
+    assert len((path / "front.csv").read_text().splitlines()) == 1 + len(front)
 
 
 def test_exports_stand_alone_and_score_what_the_front_says(run, shapes):
@@ -142,6 +146,7 @@ def test_train_moves_a_pick_to_new_classes_and_keeps_the_rest(run, tmp_path):
     path = run / "models" / f"{pick}.onnx"
     assert metadata_of(path)["labels"] == labels
     assert accuracy_as_documented(path, tmp_path / "new" / "val") == after[pick]["accuracy_pct"] > 85
+    assert "круг" in (run / "report.html").read_text()
     earlier = RunFolder(run / "history" / "front").read().front[-2]
     assert RunFolder(run).read_network(earlier).architecture.placed[-1].output.channels == 3
 

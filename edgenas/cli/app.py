@@ -11,7 +11,6 @@ from edgenas.messages import say
 app = typer.Typer(
     help="Find the fastest trained ONNX model for each level of accuracy, on your device and your images.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
@@ -23,6 +22,7 @@ for command in (
     models.search,
     models.train,
     models.export,
+    models.report,
     models.validate,
     models.estimate,
 ):

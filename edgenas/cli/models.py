@@ -15,17 +15,14 @@ if TYPE_CHECKING:
 
 
 def _show_run(run: Run, path: Path, as_json: bool) -> None:
-    from edgenas.files import write_atomically
     from edgenas.report.models import run_text
-    from edgenas.report.plot import pareto_png
 
-    write_atomically(path / "pareto.png", pareto_png(run))
     trained = any(model.trained for model in run.front)
     next_step = command_line("export", path) if trained else command_line("train", path, data="DIR")
     show(
         as_json,
         {"run": str(path)} | run.model_dump(),
-        f"{run_text(run)}\nPlot: {path / 'pareto.png'}",
+        f"{run_text(run)}\nReport: {path / 'report.html'}",
         next_step,
     )
 
@@ -51,9 +48,9 @@ def search(
     as_json: options.Json = False,
 ) -> None:
     """Search for fast, accurate networks, and train the best."""
+    from edgenas.api import search
     from edgenas.runs.budgets import Budgets
     from edgenas.runs.request import Request
-    from edgenas.runs.search import search
     from edgenas.runs.target import DeviceChoice
 
     budgets = Budgets.parse(max_latency, max_memory, min_accuracy)
@@ -76,8 +73,8 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train a run's models on your images: afresh, further, or on new ones."""
+    from edgenas.api import train
     from edgenas.runs.request import Request
-    from edgenas.runs.train import train
 
     request = Request(data, minutes=minutes, seed=seed, weights=weights)
     _show_run(train(run, request, [*(picks or ()), *(more_picks or ())], host, python), run, as_json)
@@ -107,6 +104,22 @@ def export(
     next_step = command_line("validate", *targets, data=first.data and first.data.source, host=host)
     show(
         as_json, {"table": record.table.model_dump(), "models": models}, export_text(record, files), next_step
+    )
+
+
+def report(
+    runs: Annotated[list[Path], Argument(metavar="RUN ...")],
+    out: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Default: RUN/report.html, or comparison.html.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a run's report and CSV again, or compare runs."""
+    from edgenas.report.write import write_report
+
+    files = write_report(runs, out)
+    show(
+        as_json, {"html": str(files.html), "csv": str(files.csv)}, f"Report: {files.html}\nFront: {files.csv}"
     )
 
 

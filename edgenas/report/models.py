@@ -1,10 +1,10 @@
 """Models and their figures, as text."""
 
-from collections.abc import Sequence
-from math import sqrt
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import fmean
 
-from edgenas.data.confusion import is_unbalanced
+from edgenas.data.confusion import interval_pct, is_unbalanced
 from edgenas.report.grid import grid
 from edgenas.runs.estimate import Estimation
 from edgenas.runs.record import Figures, Model, Run, TableSummary
@@ -15,6 +15,17 @@ from edgenas.units import megabytes
 def latency_text(latency_ms: float, source: str, extrapolated: bool = False) -> str:
     mark = ", extrapolated" if extrapolated and source != "measured" else ""
     return f"{latency_ms:.{3 if latency_ms < 1 else 2}f} ms {source}{mark}"
+
+
+def sources_text(sources: Iterable[str]) -> str:
+    return " or ".join(sorted({"summed from the table" if each == "table" else each for each in sources}))
+
+
+def point_label(model: Model) -> str:
+    """A star marks an extrapolated latency."""
+    return model.id.replace("mobilenet-", "") + "*" * (
+        model.extrapolated and model.latency_source != "measured"
+    )
 
 
 def predicted_cells(figures: Figures) -> list[str]:
@@ -54,9 +65,9 @@ def _accuracy_notes(models: Sequence[Model]) -> list[str]:
                 "Predicted accuracy is ImageNet top-1, from a published benchmark. Those models are untrained."
             )
             continue
-        peers = [each.accuracy_pct / 100 for each in models if each.data == model.data]
-        share = min(sum(peers) / len(peers), 1 - 1 / (model.data.test_images + 2))
-        doubt = 196 * sqrt(share * (1 - share) / model.data.test_images)
+        typical_pct = fmean(each.accuracy_pct for each in models if each.data == model.data)
+        low_pct, high_pct = interval_pct(typical_pct, model.data.test_images)
+        doubt = (high_pct - low_pct) / 2
         notes.append(
             f"Accuracy is measured on {model.data.test_images} images of {model.data.source} that neither training "
             f"nor choosing saw: ±{doubt:.1f} points at 95%, so near neighbours may swap places."

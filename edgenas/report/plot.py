@@ -5,12 +5,8 @@ from io import BytesIO
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from edgenas.runs.record import Model, Run
-
-
-def _sources(models: list[Model], field: str) -> str:
-    words = {"table": "summed from the table"}
-    return " or ".join(sorted({words.get(source := getattr(model, field), source) for model in models}))
+from edgenas.report.models import point_label, sources_text
+from edgenas.runs.record import Run
 
 
 def pareto_png(run: Run) -> bytes:
@@ -28,10 +24,7 @@ def pareto_png(run: Run) -> bytes:
             latencies_ms = [model.latency_ms for model in shown]
             axes.plot(latencies_ms, [model.accuracy_pct for model in shown], style, color=colour, label=label)
         for model in shown:
-            text = model.id.replace("mobilenet-", "") + "*" * (
-                model.extrapolated and model.latency_source != "measured"
-            )
-            text += f" ({model.epochs:g})" * (model in run.stock)
+            text = point_label(model) + f" ({model.epochs:g})" * (model in run.stock)
             offset = (4, -11) if model in run.stock else (-8, 6)
             point = (model.latency_ms, model.accuracy_pct)
             axes.annotate(text, point, xytext=offset, textcoords="offset points", fontsize=7, color=colour)
@@ -44,9 +37,9 @@ def pareto_png(run: Run) -> bytes:
     )
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.set_xlabel(
-        f"Latency in ms, {_sources(models, 'latency_source')}{' (* extrapolated)' * extrapolated}"
+        f"Latency in ms, {sources_text(model.latency_source for model in models)}{' (* extrapolated)' * extrapolated}"
     )
-    axes.set_ylabel(f"Accuracy in %, {_sources(models, 'accuracy_source')}")
+    axes.set_ylabel(f"Accuracy in %, {sources_text(model.accuracy_source for model in models)}")
     axes.set_title(str(run.identity), fontsize=9, parse_math=False)
     axes.margins(0.18, 0.1)
     axes.grid(alpha=0.3)

@@ -1,5 +1,6 @@
 """`edgenas search`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
@@ -45,7 +46,10 @@ class _Findings:
     splits: Splits | None = None
 
 
-def search(choice: DeviceChoice, request: Request) -> tuple[Run, Path]:
+def search(
+    choice: DeviceChoice, request: Request, on_stored: Callable[[Path], object] = lambda _: None
+) -> tuple[Run, Path]:
+    """`on_stored` gets the run's folder, even when no model kept the budgets."""
     clock = Clock.from_minutes(request.minutes)
     with open_target(choice) as target:
         path = choose_run_path(request.out, target.device.name)
@@ -75,6 +79,7 @@ def search(choice: DeviceChoice, request: Request) -> tuple[Run, Path]:
         folder.write_seen(set(findings.splits.seen_digests if findings.splits else ()))
         findings.lookup.table.save(folder.table_path)
         folder.write(run)
+    on_stored(path)
     if not run.front:
         raise _nothing_fits(run, path)
     return run, path
