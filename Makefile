@@ -2,15 +2,19 @@ VENV := .venv
 BIN := $(VENV)/bin
 PYTHON := python$(shell cat .python-version)
 
-.PHONY: install demo test lint board-python
+.PHONY: install demo test test-together test-alone lint board-python
 
 install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml .python-version
-	@if $(PYTHON) -V >/dev/null 2>&1; then $(PYTHON) -m venv $(VENV); \
-	elif command -v uv >/dev/null; then uv venv --seed --allow-existing --python $(PYTHON) $(VENV); \
-	else echo "edgenas needs $(PYTHON). Install it, or install uv, which fetches it." >&2; exit 1; fi
-	$(BIN)/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'
+ifneq ($(shell command -v uv),)
+	uv venv --quiet --seed --allow-existing --python $(PYTHON) $(VENV)
+	uv pip install --quiet --python $(VENV) --upgrade --editable '.[dev]'
+else
+	@$(PYTHON) -V >/dev/null 2>&1 || { echo "edgenas needs $(PYTHON). Install it, or install uv, which fetches it." >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --no-compile --upgrade --upgrade-strategy eager --editable '.[dev]'
+endif
 	touch $@
 
 # The demo's quick table stays out of your own edgenas folder.
@@ -21,8 +25,15 @@ demo: install
 	$(BIN)/edgenas export $$folder/digits; \
 	$(BIN)/edgenas validate $$folder/digits --data digits
 
-test: install
-	$(BIN)/pytest
+test:
+	$(MAKE) test-together
+	$(MAKE) test-alone
+
+test-together: install
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -m 'not alone' --numprocesses auto --maxprocesses 4 --dist worksteal
+
+test-alone: install
+	$(BIN)/pytest -m alone
 
 lint: install
 	$(BIN)/ruff check .
@@ -32,8 +43,8 @@ lint: install
 # Python 3.6, as on a Jetson Nano, for the tests that play a board. They skip without it.
 board-python: $(VENV)/board/installed
 
-$(VENV)/board/installed: | $(VENV)/installed
-	@old=$$(ls -d "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.6*/bin/python 2>/dev/null | tail -n 1); \
+$(VENV)/board/installed:
+	@mkdir -p $(VENV); old=$$(ls -d "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.6*/bin/python 2>/dev/null | tail -n 1); \
 	if [ -n "$$old" ]; then "$$old" -m venv $(VENV)/board; \
 	else micromamba create --yes --quiet --prefix $(CURDIR)/$(VENV)/board --channel conda-forge python=3.6 pip; fi
 	$(VENV)/board/bin/python -m pip install --quiet pip==21.3.1

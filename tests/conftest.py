@@ -54,6 +54,14 @@ def edgenas(*arguments, **environment):
     return Outcome(done.returncode, done.stdout, done.stderr)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """So that the machine is profiled once, while it is quiet."""
+    for item in items:
+        if "profiled_home" in item.fixturenames:
+            item.add_marker("alone")
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("EDGENAS_HOME", str(tmp_path / "home"))

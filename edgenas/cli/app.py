@@ -1,6 +1,7 @@
 """The `edgenas` command. Each command imports what it needs itself, so that `--help` is instant."""
 
 import sys
+from io import TextIOWrapper
 
 import typer
 
@@ -30,6 +31,8 @@ for command in (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a result must not be lost to an ASCII terminal
     try:
         app(prog_name="edgenas")
     except UserError as error:
