@@ -54,6 +54,14 @@ def edgenas(*arguments, **environment):
     return Outcome(done.returncode, done.stdout, done.stderr)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """So that the machine is profiled once, while it is quiet."""
+    for item in items:
+        if "profiled_home" in item.fixturenames:
+            item.add_marker("alone")
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("EDGENAS_HOME", str(tmp_path / "home"))
@@ -87,6 +95,12 @@ def table_path(profiled_home, home):
 @pytest.fixture
 def released_run(tmp_path):
     return shutil.copytree(RELEASED / "run", tmp_path / "released")
+
+
+def require(found, what):
+    if not found:
+        assert not os.environ.get("CI"), f"CI must have {what}"
+        pytest.skip(f"needs {what}")
 
 
 def require_checkpoint(parent):

@@ -74,6 +74,19 @@ def test_users_device_comes_first_however_it_was_saved(home):
     assert load_device("cpu").threads == 3
 
 
+def test_a_result_reaches_an_ascii_terminal(home):
+    write_tree(home, {"devices/mine.toml": 'description = "café"'})
+    assert r"caf\xe9" in edgenas("devices", PYTHONIOENCODING="ascii").stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "offered"), [("edgenas rep", "report"), ("edgenas search --max-l", "--max-latency")]
+)
+def test_the_shell_completes_commands_and_options(words, offered):
+    asked = edgenas(_EDGENAS_COMPLETE="complete_bash", COMP_WORDS=words, COMP_CWORD=words.count(" "))
+    assert asked.stdout.split() == [offered]
+
+
 def test_help_imports_nothing_heavy():
     code = "import sys, edgenas.cli.app; print(*{'numpy', 'torch', 'onnx', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""

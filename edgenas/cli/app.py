@@ -1,6 +1,7 @@
 """The `edgenas` command. Each command imports what it needs itself, so that `--help` is instant."""
 
 import sys
+from io import TextIOWrapper
 
 import typer
 
@@ -11,7 +12,6 @@ from edgenas.messages import say
 app = typer.Typer(
     help="Find the fastest trained ONNX model for each level of accuracy, on your device and your images.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
@@ -23,6 +23,7 @@ for command in (
     models.search,
     models.train,
     models.export,
+    models.report,
     models.validate,
     models.estimate,
     cache.cache,
@@ -31,6 +32,8 @@ for command in (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a result must not be lost to an ASCII terminal
     try:
         app(prog_name="edgenas")
     except UserError as error:

@@ -1,6 +1,7 @@
 """`edgenas search`."""
 
 from dataclasses import dataclass, replace
+from collections.abc import Callable
 from pathlib import Path
 from uuid import uuid4
 
@@ -47,7 +48,10 @@ class _Findings:
     int8: Lookup | None = None
 
 
-def search(choice: DeviceChoice, request: Request) -> tuple[Run, Path]:
+def search(
+    choice: DeviceChoice, request: Request, on_stored: Callable[[Path], object] = lambda _: None
+) -> tuple[Run, Path]:
+    """`on_stored` gets the run's folder, even when no model kept the budgets."""
     clock = Clock.from_minutes(request.minutes)
     any_precision = choice.precision == ANY
     with open_target(replace(choice, precision=None) if any_precision else choice) as target:
@@ -83,6 +87,7 @@ def search(choice: DeviceChoice, request: Request) -> tuple[Run, Path]:
         if findings.int8:
             findings.int8.table.save(folder.table_path(int8=True))
         folder.write(run)
+    on_stored(path)
     if not run.front:
         raise _nothing_fits(run, path)
     return run, path
