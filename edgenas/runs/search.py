@@ -1,7 +1,7 @@
 """`edgenas search`."""
 
-from dataclasses import dataclass, replace
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import uuid4
 
@@ -174,7 +174,13 @@ def _search_images(precisions: Precisions, request: Request, data: str | Path, c
         for each in stock
     ]
     return _Findings(
-        space, limits.lookup, numbered(finalists), stock, outcome.evaluations, splits, int8.lookup if int8 else None
+        space,
+        limits.lookup,
+        numbered(finalists),
+        stock,
+        outcome.evaluations,
+        splits,
+        int8.lookup if int8 else None,
     )
 
 
