@@ -1,9 +1,10 @@
 """Models and their figures, as text."""
 
-from collections.abc import Sequence
-from math import sqrt
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import fmean
 
+from edgenas.data.confusion import interval_pct, is_unbalanced
 from edgenas.report.grid import grid
 from edgenas.runs.estimate import Estimation
 from edgenas.runs.record import Figures, Model, Run, TableSummary
@@ -14,6 +15,17 @@ from edgenas.units import megabytes
 def latency_text(latency_ms: float, source: str, extrapolated: bool = False) -> str:
     mark = ", extrapolated" if extrapolated and source != "measured" else ""
     return f"{latency_ms:.{3 if latency_ms < 1 else 2}f} ms {source}{mark}"
+
+
+def sources_text(sources: Iterable[str]) -> str:
+    return " or ".join(sorted({"summed from the table" if each == "table" else each for each in sources}))
+
+
+def point_label(model: Model) -> str:
+    """A star marks an extrapolated latency."""
+    return model.id.replace("mobilenet-", "") + "*" * (
+        model.extrapolated and model.latency_source != "measured"
+    )
 
 
 def predicted_cells(figures: Figures) -> list[str]:
@@ -53,9 +65,9 @@ def _accuracy_notes(models: Sequence[Model]) -> list[str]:
                 "Predicted accuracy is ImageNet top-1, from a published benchmark. Those models are untrained."
             )
             continue
-        peers = [each.accuracy_pct / 100 for each in models if each.data == model.data]
-        share = min(sum(peers) / len(peers), 1 - 1 / (model.data.test_images + 2))
-        doubt = 196 * sqrt(share * (1 - share) / model.data.test_images)
+        typical_pct = fmean(each.accuracy_pct for each in models if each.data == model.data)
+        low_pct, high_pct = interval_pct(typical_pct, model.data.test_images)
+        doubt = (high_pct - low_pct) / 2
         notes.append(
             f"Accuracy is measured on {model.data.test_images} images of {model.data.source} that neither training "
             f"nor choosing saw: ±{doubt:.1f} points at 95%, so near neighbours may swap places."
@@ -64,6 +76,7 @@ def _accuracy_notes(models: Sequence[Model]) -> list[str]:
 
 
 def _model_grid(models: Sequence[Model]) -> str:
+    unbalanced = any(is_unbalanced(model.confusion or {}) for model in models)
     rows = [
         [
             model.id,
@@ -71,10 +84,16 @@ def _model_grid(models: Sequence[Model]) -> str:
             f"{model.macs / 1e6:.1f}M",
             f"{model.architecture.parent}, {model.architecture.input_px} px",
             f"{model.epochs:g} epochs" if model.trained else "untrained",
+            *[_balanced_text(model)] * unbalanced,
         ]
         for model in models
     ]
-    return grid(["id", "accuracy", "latency", "memory", "MACs", "from", "training"], rows)
+    headers = ["id", "accuracy", "latency", "memory", "MACs", "from", "training"]
+    return grid(headers + ["balanced accuracy"] * unbalanced, rows)
+
+
+def _balanced_text(model: Model) -> str:
+    return "-" if model.balanced_accuracy_pct is None else f"{model.balanced_accuracy_pct:.1f}% measured"
 
 
 def run_text(run: Run) -> str:
@@ -84,6 +103,8 @@ def run_text(run: Run) -> str:
         ("Stock networks, for comparison", run.stock),
     ]
     notes = _accuracy_notes(run.front + run.over_budget)
+    if any(is_unbalanced(model.confusion or {}) for model in run.models):
+        notes.append("The classes differ much in size. Balanced accuracy counts each class equally.")
     if run.stock:
         notes.append("The stock networks are the uncut parents; those with few epochs would gain from more.")
     if untimed := [model.extrapolated for model in run.models if model.latency_source != "measured"]:

@@ -19,7 +19,7 @@ _LEAST_POINTS, _LEAST_LATENCY_PCT = 0.2, 10
 
 
 class Choice(NamedTuple):
-    """`more` names the choice as its value rises. `amounts` formats a high and a low value, unless it is a yes or a no."""
+    """`more` names the choice as its value rises. `amounts` formats a high and a low one; a yes or no has none."""
 
     more: str
     amounts: str = ""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgenas.clock import Clock
+from edgenas.data import confusion
 from edgenas.data.decode import Preprocessing
 from edgenas.data.splits import Splits
 from edgenas.errors import UserError
@@ -13,7 +14,7 @@ from edgenas.hardware.bench import Bench
 from edgenas.messages import say
 from edgenas.runs.budgets import RETEST_MARGIN, Budgets
 from edgenas.runs.folder import StoredNetwork
-from edgenas.runs.measure import Classifier, accuracies_pct, run_here, steady_latencies_ms
+from edgenas.runs.measure import Classifier, confusions, run_here, steady_latencies_ms
 from edgenas.runs.record import DataSummary, Model, Outline
 from edgenas.runs.target import Lookup
 
@@ -27,7 +28,12 @@ class Result:
 
 
 def from_table(
-    network: StoredNetwork, outline: Outline, lookup: Lookup, epochs: float = 0, accuracy_pct: float = 0
+    network: StoredNetwork,
+    outline: Outline,
+    lookup: Lookup,
+    precision: Precision,
+    epochs: float = 0,
+    accuracy_pct: float = 0,
 ) -> Result:
     """With a predicted accuracy, until `with_accuracy` measures one."""
     architecture = network.architecture
@@ -49,6 +55,7 @@ def from_table(
         revision=0,
         data=None,
         architecture=outline,
+        precision=precision,
     )
     return Result(model, network)
 
@@ -57,8 +64,10 @@ def changed(result: Result, **fields: object) -> Result:
     return Result(result.model.model_copy(update=fields), result.network)
 
 
-def _onnx(result: Result, precision: Precision) -> bytes:
-    return network_to_onnx(result.network.architecture, result.network.weights, precision=precision)
+def _onnx(result: Result) -> bytes:
+    return network_to_onnx(
+        result.network.architecture, result.network.weights, precision=result.model.precision
+    )
 
 
 def with_timings(results: Sequence[Result], bench: Bench | None, clock: Clock) -> list[Result]:
@@ -76,7 +85,7 @@ def with_timings(results: Sequence[Result], bench: Bench | None, clock: Clock) -
 
 
 def _timed(results: Sequence[Result], bench: Bench, clock: Clock) -> list[Result]:
-    names = [bench.load(_onnx(result, bench.settings.precision)) for result in results]
+    names = [bench.at(result.model.precision).load(_onnx(result)) for result in results]
     expected_ms = [
         each.model.table_latency_ms if each.model.latency_source != "estimated" else None for each in results
     ]
@@ -86,7 +95,7 @@ def _timed(results: Sequence[Result], bench: Bench, clock: Clock) -> list[Result
             result,
             latency_ms=round(latency_ms, 5),
             latency_source="measured",
-            memory_bytes=bench.memory_bytes(name),
+            memory_bytes=bench.at(result.model.precision).memory_bytes(name),
             memory_source="measured",
         )
         for result, name, latency_ms in zip(results, names, latencies_ms, strict=True)
@@ -95,21 +104,24 @@ def _timed(results: Sequence[Result], bench: Bench, clock: Clock) -> list[Result
     return timed
 
 
-def with_accuracy(
-    results: Sequence[Result], source: str | Path, splits: Splits, precision: Precision
-) -> list[Result]:
+def with_accuracy(results: Sequence[Result], source: str | Path, splits: Splits) -> list[Result]:
     """From the very graphs that `export` writes."""
     classifiers = []
     for result in results:
         size_px = result.network.architecture.input_px
         classifiers.append(
-            Classifier(Preprocessing(size_px, size_px), splits.labels, run_here(_onnx(result, precision)))
+            Classifier(Preprocessing(size_px, size_px), splits.labels, run_here(_onnx(result)))
         )
-    accuracies, images = accuracies_pct(classifiers, splits.test)
-    pairs = zip(results, accuracies, strict=True)
-    data = DataSummary.of(source, splits, images)
     return [
-        changed(result, accuracy_pct=value, accuracy_source="measured", data=data) for result, value in pairs
+        changed(
+            result,
+            accuracy_pct=confusion.accuracy_pct(counts),
+            balanced_accuracy_pct=confusion.balanced_accuracy_pct(counts),
+            accuracy_source="measured",
+            confusion=counts,
+            data=DataSummary.of(source, splits, confusion.image_count(counts)),
+        )
+        for result, counts in zip(results, confusions(classifiers, splits.test), strict=True)
     ]
 
 
