@@ -75,7 +75,7 @@ def test_the_command_ranks_predictors():
 def test_a_predictor_never_sees_the_scores_that_it_is_tested_on():
     path = save(made_up_rows())
     assert abs(compare_predictors(path, "other_top1", 100, 2, ["ensemble"]).kendall_tau) < 0.15
-    assert compare_predictors(path, "a_zc_score", 100, 1, ["forest"]).kendall_tau < 0.7
+    assert compare_predictors(path, "A_zc_score", 100, 1, ["forest"]).kendall_tau < 0.7
 
 
 def test_a_strategy_reads_no_result_that_it_has_not_paid_for():
@@ -106,6 +106,7 @@ def test_a_table_gives_the_same_result_however_it_was_saved():
     commas = [[field.replace(".", ",") for field in row] for row in rows]
     for path in (
         packed,
+        save([[], [name.upper() for name in HEADER], ["  "], *rows], "titled.csv", ["My table"]),
         save([*rows, [""] * len(HEADER)], "marked.csv", encoding="utf-8-sig", quoting=csv.QUOTE_ALL),
         save(commas, "german.csv", delimiter=";"),
         save([row[::-1] for row in rows], "tabs.csv", HEADER[::-1], delimiter="\t", lineterminator="\r"),

@@ -120,7 +120,7 @@ def compare_predictors(
     proxies = [
         table.numbers(column)
         for column in table.columns
-        if column != accuracy and any(mark in column for mark in _ZERO_COST_MARKS)
+        if column != accuracy.lower() and any(mark in column for mark in _ZERO_COST_MARKS)
     ]
     rows = table.complete_rows([targets])
     # Scores are published for some of the rows. All predictors get those rows, so that they can be compared.
@@ -135,7 +135,7 @@ def compare_predictors(
     sizes = {
         size: table.numbers(column)[networks.rows]
         for size, columns in _SIZE_COLUMNS.items()
-        for column in set(columns) & set(table.columns) - {accuracy}
+        for column in set(columns) & set(table.columns) - {accuracy.lower()}
     }
     descriptions = Descriptions(
         networks.architectures,
@@ -182,7 +182,7 @@ def compare_strategies(
     names = list(dict.fromkeys([*(strategies or STRATEGY_NAMES), "random"]))
     for name in names:
         check_strategy(name)
-    if accuracy == latency:
+    if accuracy.lower() == latency.lower():
         raise UserError(f"--accuracy and --latency are both {accuracy}. Name two different columns.")
     table = BenchTable(path)
     errors_pct, latencies = 100 - table.numbers(accuracy), table.numbers(latency)

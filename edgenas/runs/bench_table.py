@@ -6,6 +6,7 @@ import io
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from math import isinf, nan
 from pathlib import Path
 from typing import Protocol
@@ -25,6 +26,7 @@ from edgenas.spaces.space import Genes
 type Rows = NDArray[np.int64]
 
 _LARGEST_TABLE_BYTES = 64 << 20
+_HEADER_LINES = 20
 _NO_VALUE = ("", "na", "n/a", "#n/a", "null")
 _SIZE_COLUMN = "input_px"
 
@@ -64,43 +66,40 @@ class BenchTable:
     def __init__(self, path: Path) -> None:
         self.path = path
         with reading("table", path, "Give a CSV file in UTF-8, plain or gzipped."):
-            text = _text(path)
-            header = text.partition("\n")[0]
-            self._delimiter = max(",;\t", key=header.count)
+            text = io.StringIO(_text(path))
             try:
-                names, *lines = [*filter(None, csv.reader(io.StringIO(text), delimiter=self._delimiter))] or [
-                    []
-                ]
+                self.space, self.columns, self._delimiter = self._read_header(text)
+                self._lines = [*csv.reader(filter(str.strip, text), delimiter=self._delimiter)]
             except csv.Error as error:
                 raise ValueError(error) from error
-        self.columns = [name.strip() for name in names]
-        self.space = self._kind()
-        self._lines = lines
-        for row, line in enumerate(lines):
-            if any(line[len(names) :]):
-                raise self._malformed(row, f"has {len(line)} fields, but the header has {len(names)}")
+        for row, line in enumerate(self._lines):
+            if any(line[len(self.columns) :]):
+                raise self._malformed(row, f"has {len(line)} fields, but the header has {len(self.columns)}")
 
     def __len__(self) -> int:
         return len(self._lines)
 
-    def _kind(self) -> TabulatedSpace:
-        for space in _KINDS:
-            if set(space.columns) <= set(self.columns):
-                return space
+    def _read_header(self, text: io.StringIO) -> tuple[TabulatedSpace, list[str], str]:
+        """The header is the first line that names all of a kind's columns; a title may stand above it."""
+        for line, delimiter in ((line, each) for line in islice(text, _HEADER_LINES) for each in ",;\t"):
+            columns = [name.strip().lower() for name in next(csv.reader([line], delimiter=delimiter))]
+            for space in _KINDS:
+                if set(space.columns) <= set(columns):
+                    return space, columns, delimiter
         kinds = "; ".join(f"{space.name} has {', '.join(space.columns)}" for space in _KINDS)
         raise UserError(
-            f"{self.path} is no table of a known kind. Its first line must name the columns: {kinds}."
+            f"{self.path} is no table of a known kind. Its header must name these columns: {kinds}."
         )
 
     def _malformed(self, row: int, problem: str) -> UserError:
         return UserError(f"Row {row + 1} under the header of {self.path} {problem}.")
 
     def _texts(self, column: str) -> list[str]:
-        if column not in self.columns:
+        if column.lower() not in self.columns:
             raise unknown_name("column", column, filter(None, self.columns))
-        if self.columns.count(column) > 1:
+        if self.columns.count(column.lower()) > 1:
             raise UserError(f"{self.path} has more than one column called '{column}'. Rename one.")
-        position = self.columns.index(column)
+        position = self.columns.index(column.lower())
         return [line[position].strip() if position < len(line) else "" for line in self._lines]
 
     def numbers(self, column: str) -> NDArray[np.float64]:

@@ -70,7 +70,7 @@ def search_predictions(
     if not len(front := front[errors_pct[front] <= worst_error_pct]):
         raise UserError(
             f"No network in {space.name} is predicted to reach {least_pct:g}% within the budgets; "
-            f"the best reaches {100 - errors_pct.min():.1f}%. Lower --min-accuracy."
+            f"the best reaches {100 - errors_pct.min(initial=100):.1f}%. Lower --min-accuracy."
         )
     latencies = ledger.log_costs[front, 0]
     results = []
