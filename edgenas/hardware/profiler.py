@@ -110,7 +110,7 @@ def _mostly_int8(networks: Iterator[Architecture], symmetric: bool) -> Iterator[
     random = np.random.default_rng(0)
     for network in networks:
         if network.blocks[-2].name == "head" and random.random() < 0.8:
-            yield to_int8(network, int(random.integers(len(network.blocks) // 2 + 1)), symmetric)
+            yield to_int8(network, int(random.integers(1, len(network.blocks) // 2 + 2)), symmetric)
         else:
             yield network
 

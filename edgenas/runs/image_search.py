@@ -8,8 +8,8 @@ from edgenas.graph.weights import Weights
 from edgenas.hardware.bench import Bench
 from edgenas.runs.budgets import Limits
 from edgenas.runs.contender import Contender
-from edgenas.runs.finalists import FINALISTS, audition, pick_along, train_finalists
-from edgenas.runs.int8_twins import priced_in_int8, train_twins, worth_a_twin
+from edgenas.runs.finalists import audition, carved, pick_along, train_finalists
+from edgenas.runs.int8_twins import best_twins, in_int8
 from edgenas.runs.request import Request
 from edgenas.runs.retiming import repriced
 from edgenas.runs.rounds import Family, search_children, useful_range
@@ -22,8 +22,6 @@ from edgenas.training.carve import Donor
 # Each stage's share of the time that is left when it starts. Training the finalists takes the rest.
 _SEARCHING, _AUDITIONING = 0.15, 0.14
 _SEARCHING_FOR_A_COUNT = 0.6
-_SHORTEST_AUDITION_S = 5
-_TWIN_SHARE = 0.07  # of the finalists' training, for each int8 twin
 # An int8 model can keep a budget that its float form breaks.
 _INT8_REACH = 1.3
 
@@ -55,45 +53,37 @@ def search_images(
     session.announce("carving " + " and ".join(dict.fromkeys(each.space.parent.name for each in tuned)))
     searching = clock.part(_SEARCHING_FOR_A_COUNT if request.evaluations else _SEARCHING)
     reach = replace(limits, latency_ms=_INT8_REACH * limits.latency_ms) if terms.only_int8 else limits
-    families = workers.map(lambda parent: _family(parent, images, reach), tuned)
+    families = workers.map(lambda parent: _family(parent, images, reach, terms.only_int8), tuned)
     candidates = search_children(families, teacher.price.latency_ms, images, request, workers, searching)
     evaluations = len(candidates)
-    candidates = priced_in_int8(candidates, limits) if terms.only_int8 else candidates
+    candidates = in_int8(candidates, limits) if terms.only_int8 else candidates
     if not candidates:
         raise UserError(
             "The table has no network that keeps the budgets and builds. Raise them, or profile again."
         )
     span = useful_range(candidates, teacher.price.latency_ms, limits, request)
-    if terms.bench and not terms.only_int8:
-        candidates = repriced(
-            candidates, pick_along(candidates, span, FINALISTS, each=2), limits, terms.bench, clock
-        )
+    if terms.bench:
+        candidates = repriced(candidates, pick_along(candidates, span, each=2), limits, terms.bench, clock)
 
     session.announce("auditioning")
-    auditioning = clock.part(_AUDITIONING)
-    time_for_rivals = auditioning.seconds * workers.count > 2 * FINALISTS * _SHORTEST_AUDITION_S
-    hopefuls = pick_along(candidates, span, FINALISTS, each=1 + time_for_rivals)
-    auditioned = audition(hopefuls, lesson.only(images.train), images, seed, workers, auditioning)
-    finalists = pick_along(auditioned, span, FINALISTS)
+    chosen = audition(
+        candidates, span, lesson.only(images.train), images, seed, workers, clock.part(_AUDITIONING)
+    )
+    twins = best_twins(list(chosen), terms.int8) if terms.int8 and not terms.only_int8 else []
+    finalists = [*chosen.values(), *workers.map(lambda twin: carved(twin, images), twins)]
     # An uncut parent is in the space too, and joins the front while no child has matched it.
     unbeaten = teacher.score.error < min(each.score.error for each in finalists)
-    uncut = [teacher] if unbeaten and limits.allow(teacher.price) else []
+    uncut = [teacher] if unbeaten and not terms.only_int8 and limits.allow(teacher.price) else []
 
     # Nothing is chosen after this, so the images held out for choosing can now be learnt from.
     session.announce("training the finalists")
-    twinned = finalists if terms.only_int8 else worth_a_twin(finalists, terms.int8) if terms.int8 else []
-    trained = train_finalists(finalists, lesson, seed, workers, clock.part(1 - _TWIN_SHARE * len(twinned)))
-    twins = []
-    if terms.int8 and twinned:
-        session.announce("training in int8")
-        originals = [trained[finalists.index(each)] for each in twinned]
-        twins = train_twins(originals, terms.int8, lesson, seed, workers, clock)
+    trained = train_finalists(finalists, lesson, seed, workers, clock)
     stock = {(each.space.parent, each.network.architecture.input_px): each for each in tried + tuned}
-    return Outcome(twins if terms.only_int8 else trained + twins + uncut, list(stock.values()), evaluations)
+    return Outcome(trained + uncut, list(stock.values()), evaluations)
 
 
-def _family(parent: Contender, images: Images, limits: Limits) -> Family:
+def _family(parent: Contender, images: Images, limits: Limits, only_relu: bool) -> Family:
     sizes_px = INPUT_SIZES_PX[: INPUT_SIZES_PX.index(parent.network.architecture.input_px) + 2]
     # A parent's hidden layer flatters a child's score far more than it helps the trained child.
-    space = CarvedSpace(parent.space.parent, sizes_px, hidden_layer=False)
+    space = CarvedSpace(parent.space.parent, sizes_px, hidden_layer=False, only_relu=only_relu)
     return Family(Donor(space, parent.network, images.fitting), limits)

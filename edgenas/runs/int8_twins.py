@@ -1,54 +1,34 @@
-"""Makes int8 models of trained finalists, and trains them with their rounding in place."""
+"""The int8 forms of carved children."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from edgenas.clock import Clock
-from edgenas.graph.weights import initial_weights
 from edgenas.runs.budgets import Limits
-from edgenas.runs.contender import Contender
-from edgenas.runs.finalists import train_finalists
 from edgenas.runs.precisions import fastest_int8
 from edgenas.runs.rounds import Candidate
-from edgenas.training.lesson import Lesson
-from edgenas.training.machine import Workers, torch_device
-from edgenas.training.module import Network
 
-_MOST_TWINS = 3
-# Below this gain, a smaller float model is the better trade for the accuracy that rounding costs.
-_LEAST_GAIN = 1.15
+_MOST_TWINS = 2
+# Below this gain, a smaller float model is the better trade for the accuracy that int8 costs.
+_LEAST_GAIN = 1.2
 
 
-def priced_in_int8(candidates: Sequence[Candidate], limits: Limits) -> list[Candidate]:
-    """Those whose int8 form keeps the limits."""
-    lookup = limits.lookup
-    priced = (
-        replace(each, price=lookup.price(fastest_int8(each.architecture, lookup))) for each in candidates
-    )
-    return [each for each in priced if limits.allow(each.price)]
+def in_int8(candidates: Sequence[Candidate], limits: Limits) -> list[Candidate]:
+    """Those that keep the limits. They are carved with ReLU, so that carving makes up for the change."""
+    twins = []
+    for candidate in candidates:
+        space, genes = candidate.donor.space, candidate.genes.copy()
+        space.unit_genes(genes)[:, space.ACTIVATION] = 0
+        rounded = fastest_int8(space.build(genes, candidate.donor.images.classes), limits.lookup)
+        twins.append(replace(candidate, genes=genes, rounded=rounded, price=limits.lookup.price(rounded)))
+    return [twin for twin in twins if limits.allow(twin.price)]
 
 
-def worth_a_twin(finalists: Sequence[Contender], limits: Limits) -> list[Contender]:
-    lookup = limits.lookup
-    gains = {}
-    for each in finalists:
-        price = lookup.price(fastest_int8(each.network.architecture, lookup))
-        if limits.allow(price):
-            # Both sides of the ratio come from one table, so a busy spell in either profile cancels out.
-            gains[each] = lookup.price(each.network.architecture).latency_ms / price.latency_ms
-    return [each for each in sorted(gains, key=lambda each: -gains[each]) if gains[each] >= _LEAST_GAIN][
-        :_MOST_TWINS
-    ]
-
-
-def train_twins(
-    finalists: Sequence[Contender], limits: Limits, lesson: Lesson, seed: int, workers: Workers, clock: Clock
-) -> list[Contender]:
-    def twin(finalist: Contender) -> Contender:
-        architecture = fastest_int8(finalist.network.architecture, limits.lookup)
-        # The ranges are new. Fine-tuning starts by observing them.
-        weights = initial_weights(architecture.weight_shapes) | finalist.network.weights()
-        network = Network(architecture, weights).to(torch_device())
-        return replace(finalist, network=network, price=limits.lookup.price(architecture))
-
-    return train_finalists([twin(each) for each in finalists], lesson, seed + 1, workers, clock)
+def best_twins(candidates: Sequence[Candidate], limits: Limits) -> list[Candidate]:
+    # Both sides of a ratio come from one table, so a busy spell in either profile cancels out.
+    gains = {
+        twin: limits.lookup.price(candidate.architecture).latency_ms / twin.price.latency_ms
+        for candidate in candidates
+        for twin in in_int8([candidate], limits)
+    }
+    worthwhile = [twin for twin, gain in gains.items() if gain >= _LEAST_GAIN]
+    return sorted(worthwhile, key=lambda twin: twin.score.error)[:_MOST_TWINS]

@@ -60,5 +60,5 @@ def _typical_ms(target: Target) -> float:
 def fastest_int8(architecture: Architecture, lookup: Lookup) -> Architecture:
     """The table chooses how many of the first blocks stay in float: on few channels, int8 is the slower."""
     symmetric = lookup.table.identity.provider == "tensorrt"
-    forms = (to_int8(architecture, first, symmetric) for first in range(len(architecture.blocks) // 2 + 1))
+    forms = (to_int8(architecture, first, symmetric) for first in range(1, len(architecture.blocks) // 2 + 2))
     return min(forms, key=lookup.price)

@@ -41,10 +41,11 @@ class Candidate:
     genes: Genes
     price: Price
     score: Score
+    rounded: Architecture | None = None  # its int8 form, if it is to be trained in that
 
     @property
     def architecture(self) -> Architecture:
-        return self.donor.space.build(self.genes, self.donor.images.classes)
+        return self.rounded or self.donor.space.build(self.genes, self.donor.images.classes)
 
 
 class Family(PricedProblem[CarvedSpace]):

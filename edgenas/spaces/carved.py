@@ -38,7 +38,11 @@ class CarvedSpace:
     WIDTH, KERNEL, SQUEEZE, ACTIVATION = range(4)
 
     def __init__(
-        self, parent: Parent, sizes_px: Sequence[int] = INPUT_SIZES_PX, hidden_layer: bool = True
+        self,
+        parent: Parent,
+        sizes_px: Sequence[int] = INPUT_SIZES_PX,
+        hidden_layer: bool = True,
+        only_relu: bool = False,
     ) -> None:
         self.parent = parent
         self.sizes_px = tuple(sizes_px)
@@ -65,7 +69,7 @@ class CarvedSpace:
                 len(widths),
                 1 + (unit.kernel > 3),
                 1 + bool(unit.squeeze),
-                1 + (unit.activation != "relu"),
+                1 + (unit.activation != "relu" and not only_relu),
             ]
         self.option_counts: Genes = np.array(counts)
         positions = np.arange(len(counts))

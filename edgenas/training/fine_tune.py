@@ -24,6 +24,8 @@ from edgenas.training.ridge import Affine, overfit_penalty, regress
 from edgenas.training.views import BATCH_SIZE, calibration_batch
 
 _WARM_UP = 0.08
+# An int8 network learns faster in float, and needs only the end to get used to rounding.
+_ROUNDING_FROM = 0.7
 _TEMPERATURE = 2
 _FEATURE_WEIGHT = 3
 # On a CPU, blocks whose maps are this large are not trained: they cost the most and gain the least.
@@ -54,7 +56,7 @@ def fine_tune(network: Network, lesson: Lesson, recipe: Recipe, clock: Clock) ->
     views = lesson.views
     random = np.random.default_rng(recipe.seed)
     sizes_px = recipe.sizes_px or [network.architecture.input_px]
-    _renormalise(network, views.images)
+    renormalise(network, views.images)
     frozen_blocks = _frozen_blocks(network.architecture, recipe.frozen_stride)
     prefixes = {size_px: Prefix(network, frozen_blocks, size_px) for size_px in set(sizes_px)}
     trained = _trained_parameters(network, frozen_blocks)
@@ -71,6 +73,7 @@ def fine_tune(network: Network, lesson: Lesson, recipe: Recipe, clock: Clock) ->
         stop_if_asked()
         if not clock.left_s or (done := max(step / steps, clock.spent_s / clock.seconds)) >= 1:
             break
+        network.rounds = done > _ROUNDING_FROM
         size_px = int(random.choice(sizes_px))
         maps = prefixes[size_px](views.batch(positions, size_px))
         features, logits = network.features_and_logits(maps, frozen_blocks)
@@ -87,6 +90,7 @@ def fine_tune(network: Network, lesson: Lesson, recipe: Recipe, clock: Clock) ->
         adam.zero_grad()
         muon.step(pace * recipe.muon_rate)
     network.eval()
+    network.rounds = True
     return step * BATCH_SIZE / len(views.images)
 
 
@@ -126,7 +130,7 @@ def _fit_adapter(network: Network, lesson: Lesson) -> Affine | None:
 
 
 @torch.no_grad()
-def _renormalise(network: Network, images: ImageSet) -> None:
+def renormalise(network: Network, images: ImageSet) -> None:
     """Give each batch norm the statistics of these images and each filter unit length, changing no output.
 
     Training then starts from the function that it was given, and one learning rate suits every layer.

@@ -14,7 +14,7 @@ from edgenas.graph.weights import Array, Weights
 
 type Tensors = dict[str, Tensor]
 
-_RANGE_MOMENTUM = 0.1
+_RANGE_MOMENTUM = 0.2
 _ACTIVATIONS: dict[ops.Nonlinearity, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,
     "relu6": functional.relu6,
@@ -99,6 +99,7 @@ class Network(torch.nn.Module):
     def __init__(self, architecture: Architecture, weights: Mapping[str, Tensor | Array]) -> None:
         super().__init__()
         self.architecture = architecture
+        self.rounds = True
         for name, shape in architecture.weight_shapes.items():
             tensor = torch.asarray(weights[name], copy=True, requires_grad=False).reshape(shape)
             if tensor.ndim == 4:
@@ -120,6 +121,8 @@ class Network(torch.nn.Module):
         tensors = self.tensors()
 
         def apply(path: str, op: ops.Op, inputs: list[Tensor]) -> Tensor:
+            if isinstance(op, ops.Quantise) and not self.rounds:
+                return inputs[0]
             return run_op(tensors, path, op, inputs, self.training)
 
         rest = Architecture(self.architecture.input_px, self.architecture.blocks[first_block:])
