@@ -101,6 +101,11 @@ class Family(PricedProblem[CarvedSpace]):
         return genes
 
 
+def evaluate(family: Family, genes: Genes, images: Images) -> Candidate:
+    score = judge(family.donor.carve(genes), images.fitting, images.held_out)
+    return Candidate(family.donor, genes, family.price(genes), score)
+
+
 def useful_range(
     candidates: Sequence[Candidate], teacher_ms: float, limits: Limits, request: Request
 ) -> tuple[float, float]:
@@ -131,16 +136,16 @@ def search_children(
     """Runs until the clock or `evaluations` is used up, and never carves the same child twice."""
     candidates: list[Candidate] = []
 
-    def evaluate(job: tuple[int, Proposal]) -> Candidate | None:
+    def in_time(job: tuple[int, Proposal]) -> Candidate | None:
         number, (position, genes) = job
-        if number >= FEWEST_EVALUATIONS and not clock.left_s:
-            return None
-        family = families[position]
-        score = judge(family.donor.carve(genes), images.fitting, images.held_out)
-        return Candidate(family.donor, genes, family.price(genes), score)
+        return (
+            evaluate(families[position], genes, images)
+            if number < FEWEST_EVALUATIONS or clock.left_s
+            else None
+        )
 
     def pay(proposals: list[Proposal]) -> list[float]:
-        results = workers.map(evaluate, enumerate(proposals, len(candidates)))
+        results = workers.map(in_time, enumerate(proposals, len(candidates)))
         candidates.extend(filter(None, results))
         return [result.score.error if result else nan for result in results]
 
