@@ -38,17 +38,18 @@ class _Matern(Matern):  # type: ignore[misc]
 class GaussianProcess:
     """A linear trend, which is safe from a dozen samples, plus what bends it.
 
-    `weights` say how much each feature is expected to matter.
+    `weights` say how much each feature is expected to matter. Features that are `standardised` already, over a
+    whole space, keep their scale, which a few samples would misjudge.
     """
 
-    def __init__(self, features: Matrix, scores: Matrix, weights: Matrix | None = None) -> None:
+    def __init__(
+        self, features: Matrix, scores: Matrix, weights: Matrix | None = None, standardised: bool = False
+    ) -> None:
         features, scores = features[-_MOST_SAMPLES:], scores[-_MOST_SAMPLES:]
         weights = np.ones(features.shape[1]) if weights is None else weights
         scaler = StandardScaler().fit(features)
-        self._centre, self._gains = (
-            scaler.mean_,
-            np.sqrt(_SQUARED_LENGTH * weights / weights.sum()) / scaler.scale_,
-        )
+        self._centre, spreads = (0, 1) if standardised else (scaler.mean_, scaler.scale_)
+        self._gains = np.sqrt(_SQUARED_LENGTH * weights / weights.sum()) / spreads
         scaled = self._scaled(features)
         kernel = 0.1 * DotProduct(1, "fixed") + 0.3 * _Matern(4, (2, 60)) + WhiteKernel(0.02, (3e-3, 1))
         self._process = GaussianProcessRegressor(kernel, normalize_y=True)

@@ -1,7 +1,9 @@
 """A benchmark's table as a strategy sees it: networks and their latencies, but no accuracies."""
 
 import numpy as np
+from sklearn.preprocessing import scale
 
+from edgenas.predict.encodings import one_hot
 from edgenas.predict.graf import graf
 from edgenas.predict.surrogate import Matrix
 from edgenas.predict.wiring import Wiring
@@ -41,13 +43,18 @@ class ListedSpace:
 class TableProblem(Problem):
     space: ListedSpace
     members: Genes
+    standardised = True
 
     def __init__(self, networks: Networks, latencies: Matrix) -> None:
         wiring = Wiring(networks.architectures)
         self.space, self.members = ListedSpace(networks), networks.genes
         # A cell's operations differ in kind, a chain's options in size.
         self.ordered = wiring.is_chain
-        self._features = graf(wiring)
+        # Networks that GRAF cannot tell apart are told apart by their genes.
+        features = graf(wiring)
+        self._features: Matrix = scale(
+            features if features.size else one_hot(networks.option_counts, networks.genes)
+        )
         self._log_latencies = np.log(latencies)
 
     def costs(self, population: Genes) -> Costs:

@@ -22,7 +22,7 @@ class SurrogateAssisted(Strategy):
         figures = []
         for position, ledger in enumerate(self.ledgers):
             if len(ledger) >= _FEWEST_TO_FIT:
-                guess = ledger.problem.fit(ledger.genes, np.minimum(ledger.losses, self._hopeless_loss))
+                guess = ledger.problem.fit(ledger.genes, ledger.losses)
                 if len(offers := self._offers(ledger, guess)):
                     proposals += [Proposal(position, genes) for genes in offers]
                     figures.append([ledger.problem.costs(offers).logs[:, 0], *guess(offers)])
@@ -31,11 +31,6 @@ class SurrogateAssisted(Strategy):
         log_latencies, means, deviations = np.concatenate(figures, axis=1)
         picks = self.aim.pick(log_latencies, Guess(means, deviations), self.known, count, self.random)
         return [proposals[pick] for pick in picks]
-
-    @property
-    def _hopeless_loss(self) -> float:
-        """How bad a useless network is does not matter, and would only bend the surrogate."""
-        return max(self.aim.worst_loss, float(np.quantile(self.known.losses, 0.7)))
 
     def propose_in(self, ledger: Ledger, count: int) -> Genes:
         problem, random = ledger.problem, self.random

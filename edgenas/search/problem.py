@@ -37,6 +37,8 @@ class Problem(ABC):
     ordered = True
     # Every network of a space that is small enough to list.
     members: Genes | None = None
+    # Whether `features` have a mean of 0 and a deviation of 1 over the space.
+    standardised = False
 
     @abstractmethod
     def costs(self, population: Genes) -> Costs: ...
@@ -46,7 +48,7 @@ class Problem(ABC):
 
     def fit(self, population: Genes, losses: Matrix) -> Guesser:
         """A surrogate of the log of the loss."""
-        process = GaussianProcess(self.features(population), np.log(losses))
+        process = GaussianProcess(self.features(population), np.log(losses), standardised=self.standardised)
         return lambda unknown: process.predict(self.features(unknown))
 
     def seeds(self, random: np.random.Generator, count: int) -> Genes:
