@@ -98,6 +98,14 @@ def test_paying_for_every_network_closes_the_gap_and_repeats_are_paid_once():
         assert each.hypervolume_gap_pct.mean == 0
 
 
+def test_the_smallest_jobs_run():
+    rows = made_up_rows(4)
+    assert compare_predictors(save(rows), "top1", 2, 1).predictors["ensemble"].per_seed[0] in (-1, 0, 1)
+    assert len(searched(save(rows), evaluations=1).evaluated_rows[0]) == 1
+    rows[1][:6] = rows[0][:6]
+    assert searched(save(rows[:2], "one.csv"), evaluations=1).evaluated_rows == [[0]]
+
+
 def test_a_table_gives_the_same_result_however_it_was_saved():
     rows = made_up_rows(60)
     plain = save(rows)
