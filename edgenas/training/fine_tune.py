@@ -19,7 +19,7 @@ from edgenas.training.importance import pixel_rows
 from edgenas.training.lesson import Lesson
 from edgenas.training.machine import stop_if_asked, torch_device
 from edgenas.training.module import Network, convolve, observe_range, run_op
-from edgenas.training.muon import Muon
+from edgenas.training.muon import Muon, suits_muon
 from edgenas.training.ridge import Affine, overfit_penalty, regress
 from edgenas.training.views import BATCH_SIZE, calibration_batch
 
@@ -61,7 +61,7 @@ def fine_tune(network: Network, lesson: Lesson, recipe: Recipe, clock: Clock) ->
     prefixes = {size_px: Prefix(network, frozen_blocks, size_px) for size_px in set(sizes_px)}
     trained = _trained_parameters(network, frozen_blocks)
     adapter = _fit_adapter(network, lesson)
-    matrices = [each for each in trained if recipe.muon_rate and each.ndim == 4 and each.shape[1] > 3]
+    matrices = [each for each in trained if recipe.muon_rate and suits_muon(each)]
     others = [each for each in trained if not any(each is matrix for matrix in matrices)]
     adam = torch.optim.AdamW(others + ([adapter.weight, adapter.bias] if adapter else []), fused=True)
     muon = Muon(matrices)

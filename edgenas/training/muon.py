@@ -11,6 +11,12 @@ from torch import Tensor
 _MOMENTUM = 0.9
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _ITERATIONS = 4
+_MOST_ELEMENTS = 250_000
+
+
+def suits_muon(weight: Tensor) -> bool:
+    """Filters that mix channels; but orthogonalising a parent's hidden layer would double the time of a step."""
+    return weight.ndim == 4 and weight.shape[1] > 3 and weight.numel() <= _MOST_ELEMENTS
 
 
 class Muon:
