@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from edgenas.api import load_module, search, train
+    from edgenas.data.dataset import save_dataset
     from edgenas.errors import UserError
     from edgenas.report.write import write_report
     from edgenas.runs.budgets import Budgets
@@ -29,6 +30,7 @@ __all__ = [
     "export",
     "load_module",
     "profile",
+    "save_dataset",
     "search",
     "train",
     "validate",
@@ -38,6 +40,7 @@ __all__ = [
 _MODULE_OF = {
     **dict.fromkeys(("load_module", "search", "train"), "api"),
     **{name: f"runs.{name}" for name in ("estimate", "export", "profile", "validate")},
+    "save_dataset": "data.dataset",
     "write_report": "report.write",
     "Budgets": "runs.budgets",
     "DeviceChoice": "runs.target",

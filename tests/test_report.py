@@ -11,10 +11,7 @@ import pytest
 from conftest import draw_shapes, edgenas, require
 from playwright.sync_api import expect, sync_playwright
 
-from edgenas.errors import UserError
-from edgenas.report.write import write_report
-from edgenas.runs.budgets import Budgets
-from edgenas.runs.export import export
+from edgenas import Budgets, DeviceChoice, Request, UserError, export, search, write_report
 from edgenas.runs.folder import RunFolder
 
 HOSTILE = ['<img src=x onerror="document.title=1">', "</script>{{ 7*7 }}&amp;", '=1+1,"猫"']
@@ -177,8 +174,6 @@ def test_comparison_keeps_predicted_accuracy_off_the_measured_axis(released_run,
 
 
 def test_a_search_that_meets_no_budget_still_has_its_report(monkeypatch):
-    from edgenas import DeviceChoice, Request, search
-
     monkeypatch.setattr("edgenas.runs.search.divide_by_budget", lambda models, _: ([], list(models)))
     with pytest.raises(UserError, match="No model met"):
         search(DeviceChoice("jetson"), Request(evaluations=16, out=Path("run")))

@@ -13,7 +13,7 @@ from conftest import RELEASED, REPOSITORY, draw_shapes
 from PIL import Image, ImageOps
 
 from edgenas.data import walk
-from edgenas.data.decode import centre_crop, open_upright
+from edgenas.data.decode import MOST_PIXELS, centre_crop, open_upright
 from edgenas.data.image_set import load_sets
 from edgenas.data.samples import find_samples
 from edgenas.data.splits import split
@@ -168,6 +168,7 @@ def test_mixed_sizes_depths_and_formats_give_the_same_crop(tmp_path):
     )
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side_px", [11_400, 100_000])
 def test_too_many_pixels_are_refused_from_the_header(side_px, tmp_path, capsys):
     draw_shapes(tmp_path, 2)
@@ -218,8 +219,6 @@ def test_device_file_reads_the_same_however_it_was_saved(encoding, newline):
 
 
 def test_the_manual_states_the_limits_that_hold():
-    from edgenas.data.decode import MOST_PIXELS
-
     text = (REPOSITORY / "docs" / "images.md").read_text()
     assert f"{MOST_PIXELS // 10**6} megapixels" in text
     assert f"{walk.MOST_FILES:,}" in text

@@ -74,10 +74,10 @@ def open_upright(path: str | Path, at_least_px: int | None = None) -> Image.Imag
             image.draft(None, (at_least_px, at_least_px))
         with _one_at_a_time if image.width * image.height > _SIDE_BY_SIDE_PIXELS else nullcontext():
             ImageOps.exif_transpose(image, in_place=True)
-            return _as_rgb(image)
+            return as_rgb(image)
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def as_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):
         # Pillow would clip 16-bit grey to white.
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))

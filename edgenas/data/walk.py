@@ -15,7 +15,7 @@ _CLUTTER = {
 }
 
 
-def _is_clutter(name: str) -> bool:
+def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in _CLUTTER
 
 
@@ -24,12 +24,12 @@ def _suffix(name: str) -> str:
 
 
 def is_image_name(name: str) -> bool:
-    return _suffix(name) in FORMAT_OF_SUFFIX and not _is_clutter(name)
+    return _suffix(name) in FORMAT_OF_SUFFIX and not is_clutter(name)
 
 
 def subfolders(folder: Path) -> list[Path]:
     with os.scandir(folder) as entries:
-        return sorted(Path(each.path) for each in entries if _is_folder(each) and not _is_clutter(each.name))
+        return sorted(Path(each.path) for each in entries if _is_folder(each) and not is_clutter(each.name))
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -58,7 +58,7 @@ class Walk:
             with os.scandir(folder) as entries:
                 for entry in entries:
                     self._count()
-                    if _is_clutter(entry.name):
+                    if is_clutter(entry.name):
                         continue
                     if _is_folder(entry):
                         waiting.append(Path(entry.path))
