@@ -5,7 +5,7 @@ from io import TextIOWrapper
 
 import typer
 
-from edgenas.cli import devices, models
+from edgenas.cli import cache, devices, models
 from edgenas.errors import UserError
 from edgenas.messages import say
 
@@ -26,6 +26,7 @@ for command in (
     models.report,
     models.validate,
     models.estimate,
+    cache.cache,
 ):
     app.command()(command)
 
