@@ -12,6 +12,7 @@ from conftest import draw_shapes, edgenas, require
 from playwright.sync_api import expect, sync_playwright
 
 from edgenas import Budgets, DeviceChoice, Request, UserError, export, search, write_report
+from edgenas.report.cards import RunCard
 from edgenas.runs.folder import RunFolder
 
 HOSTILE = ['<img src=x onerror="document.title=1">', "</script>{{ 7*7 }}&amp;", '=1+1,"猫"']
@@ -178,6 +179,21 @@ def test_a_search_that_meets_no_budget_still_has_its_report(monkeypatch):
     with pytest.raises(UserError, match="No model met"):
         search(DeviceChoice("jetson"), Request(evaluations=16, out=Path("run")))
     assert "over budget" in Path("run/report.html").read_text()
+
+
+def test_an_int8_model_is_priced_from_the_int8_table(released_run):
+    folder = RunFolder(made_up_run(released_run, "run"))
+    run, table = folder.read(), folder.read_table()
+    table.model_copy(update={"overhead_ms": table.overhead_ms + 1}).save(folder.table_path(int8=True))
+    run.front[0].precision = "int8"
+    folder.write(
+        run.model_copy(update={"int8_table": run.table.model_copy(update={"origin": "int8 timings"})})
+    )
+    int8, fp32, *_ = RunCard.open(0, folder.path).models
+    assert int8.blocks[-1].latency_ms == pytest.approx(fp32.blocks[-1].latency_ms + 1)
+    files = write_report([folder.path])
+    assert "Its evidence: int8 timings." in files.html.read_text()
+    assert [row["precision"] for row in rows_of(files.csv)] == ["int8", "fp32"]
 
 
 def test_a_run_without_its_weights_is_still_reported(released_run):

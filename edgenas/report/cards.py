@@ -9,11 +9,11 @@ from statistics import fmean
 from edgenas.data.confusion import class_sizes, interval_pct
 from edgenas.errors import UserError
 from edgenas.files import reading, storable
+from edgenas.hardware.pricing import Pricer
 from edgenas.messages import command_line, say_once
 from edgenas.report.scatter import Role
 from edgenas.runs.folder import RunFolder
-from edgenas.runs.record import Model, Run
-from edgenas.runs.target import Lookup
+from edgenas.runs.record import Model, Run, TableSummary
 
 _MISTAKES_SHOWN = 10
 
@@ -60,8 +60,23 @@ class RunCard:
         return storable(self.folder.path)
 
     @cached_property
-    def lookup(self) -> Lookup:
-        return Lookup(self.folder.read_table(), self.run.table.source)
+    def pricer(self) -> Pricer:
+        return Pricer(self.folder.read_table())
+
+    @cached_property
+    def int8_pricer(self) -> Pricer:
+        return Pricer(self.folder.read_table(int8=True))
+
+    @property
+    def tables(self) -> list[tuple[TableSummary, list[bool]]]:
+        """Each table that priced a model, and which of its figures are extrapolated."""
+        run = self.run
+        marks = [
+            (table, [model.extrapolated for model in run.models if run.table_of(model) is table])
+            for table in (run.table, run.int8_table)
+            if table
+        ]
+        return [each for each in marks if each[1]]
 
     @cached_property
     def models(self) -> list[ModelCard]:
@@ -137,7 +152,7 @@ class ModelCard:
         """Empty where the run's networks or table have been deleted, as they may be to save space."""
         try:
             architecture = self.owner.folder.read_network(self.model).architecture
-            pricer = self.owner.lookup.pricer
+            pricer = self.owner.int8_pricer if self.model.precision == "int8" else self.owner.pricer
             total_ms = pricer.price(architecture).latency_ms
         except UserError as error:
             say_once(f"The report leaves out the latency by block. {error}")

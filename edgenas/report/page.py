@@ -50,7 +50,7 @@ def _point(card: ModelCard, x: float, y: float, y_range: tuple[float, float] | N
     model = card.model
     accuracy, latency, memory = predicted_cells(model)
     training = f"{model.epochs:g} epochs" if model.trained else "untrained"
-    tip = f"{model.id} of {card.owner.name}, {training}\n{accuracy}\n{latency}\n{memory}"
+    tip = f"{model.id} of {card.owner.name}, {model.precision}, {training}\n{accuracy}\n{latency}\n{memory}"
     return Point(card.key, card.owner.number, card.role, x, y, point_label(model), tip, y_range)
 
 

@@ -18,6 +18,7 @@ _FIGURES = (
         "params",
         "trained",
         "epochs",
+        "precision",
     ),
 )
 _COLUMNS = (
