@@ -37,7 +37,7 @@ def test_a_rare_class_that_is_always_missed_shows_in_balanced_accuracy(released_
     run = folder.read()
     assert "balanced" not in run_text(run)
     untested = Result(run.front[0], folder.read_network(run.front[0]))
-    (result,) = with_accuracy([untested], images, split(find_samples(images)), "fp32")
+    (result,) = with_accuracy([untested], images, split(find_samples(images)))
     folder.write(run.model_copy(update={"front": [result.model]}))
     (model,) = folder.read().front
     assert model.confusion == {"cross": {"cross": 9}, "disc": {"disc": 10}, "square": {"cross": 1}}

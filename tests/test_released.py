@@ -21,9 +21,9 @@ from edgenas.runs.validate import validate
 
 
 def holds(new, old):
-    """Whether every value of `old` is in `new`, which may have more fields."""
+    """Whether every value of `old` is in `new`, which may have more fields and a later format."""
     if isinstance(old, dict):
-        return all(holds(new[key], value) for key, value in old.items())
+        return all(holds(new[key], value) for key, value in old.items() if key != "format_version")
     if isinstance(old, list):
         return all(map(holds, new, old, strict=True))
     return new == old

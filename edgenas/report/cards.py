@@ -13,7 +13,7 @@ from edgenas.hardware.pricing import Pricer
 from edgenas.messages import command_line, say_once
 from edgenas.report.scatter import Role
 from edgenas.runs.folder import RunFolder
-from edgenas.runs.record import Model, Run, TableSummary
+from edgenas.runs.record import Model, Run
 
 _MISTAKES_SHOWN = 10
 
@@ -66,17 +66,6 @@ class RunCard:
     @cached_property
     def int8_pricer(self) -> Pricer:
         return Pricer(self.folder.read_table(int8=True))
-
-    @property
-    def tables(self) -> list[tuple[TableSummary, list[bool]]]:
-        """Each table that priced a model, and which of its figures are extrapolated."""
-        run = self.run
-        marks = [
-            (table, [model.extrapolated for model in run.models if run.table_of(model) is table])
-            for table in (run.table, run.int8_table)
-            if table
-        ]
-        return [each for each in marks if each[1]]
 
     @cached_property
     def models(self) -> list[ModelCard]:

@@ -57,6 +57,20 @@ def table_note(table: TableSummary, extrapolated: Sequence[bool]) -> str:
     return "\n".join(lines)
 
 
+def tables_behind(run: Run, models: Sequence[Model]) -> list[tuple[TableSummary, list[bool]]]:
+    """Each table that priced any of these models, and which of its figures are extrapolated."""
+    return [
+        (table, marks)
+        for table in (run.table, run.int8_table)
+        if table and (marks := [model.extrapolated for model in models if run.table_of(model) is table])
+    ]
+
+
+def _table_notes(run: Run, models: Sequence[Model]) -> list[str]:
+    untimed = [model for model in models if model.latency_source != "measured"]
+    return [table_note(*each) for each in tables_behind(run, untimed)]
+
+
 def _accuracy_notes(models: Sequence[Model]) -> list[str]:
     notes = []
     for model in models:
@@ -82,7 +96,7 @@ def _model_grid(models: Sequence[Model]) -> str:
             model.id,
             *predicted_cells(model),
             f"{model.macs / 1e6:.1f}M",
-            f"{model.architecture.parent}, {model.architecture.input_px} px",
+            f"{model.architecture.parent}, {model.architecture.input_px} px, {model.precision}",
             f"{model.epochs:g} epochs" if model.trained else "untrained",
             *[_balanced_text(model)] * unbalanced,
         ]
@@ -107,8 +121,7 @@ def run_text(run: Run) -> str:
         notes.append("The classes differ much in size. Balanced accuracy counts each class equally.")
     if run.stock:
         notes.append("The stock networks are the uncut parents; those with few epochs would gain from more.")
-    if untimed := [model.extrapolated for model in run.models if model.latency_source != "measured"]:
-        notes.append(table_note(run.table, untimed))
+    notes += _table_notes(run, run.models)
     return "\n\n".join(
         [*(f"{title}\n{_model_grid(models)}" for title, models in sections if models), "\n".join(notes)]
     )
@@ -117,16 +130,17 @@ def run_text(run: Run) -> str:
 def export_text(run: Run, files: Sequence[tuple[Model, Path]]) -> str:
     models = [model for model, _ in files]
     rows = [
-        [path, *predicted_cells(model), "trained" if model.trained else "UNTRAINED"] for model, path in files
+        [path, *predicted_cells(model), model.precision, "trained" if model.trained else "UNTRAINED"]
+        for model, path in files
     ]
-    notes = [f"For {run.device}: {run.identity}."]
-    if untimed := [model.extrapolated for model in models if model.latency_source != "measured"]:
-        notes = [table_note(run.table, untimed)]
+    notes = _table_notes(run, models) or [f"For {run.device}: {run.identity}."]
     if not all(model.trained for model in models):
         notes.append(
             "Untrained files hold random weights: they can be timed, but classify nothing until `edgenas train`."
         )
-    return "\n".join([grid(["file", "accuracy", "latency", "memory", "weights"], rows), "", *notes])
+    return "\n".join(
+        [grid(["file", "accuracy", "latency", "memory", "precision", "weights"], rows), "", *notes]
+    )
 
 
 def validation_text(validation: Validation) -> str:

@@ -9,7 +9,14 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from edgenas.report.cards import ModelCard, RunCard
-from edgenas.report.models import latency_text, point_label, predicted_cells, sources_text, table_note
+from edgenas.report.models import (
+    latency_text,
+    point_label,
+    predicted_cells,
+    sources_text,
+    table_note,
+    tables_behind,
+)
 from edgenas.report.scatter import Limit, Point, Scatter
 from edgenas.runs.budgets import Budgets
 from edgenas.runs.record import Model
@@ -115,7 +122,11 @@ def report_html(runs: Sequence[RunCard]) -> str:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        latency_text=latency_text, megabytes=megabytes, sources_text=sources_text, table_note=table_note
+        latency_text=latency_text,
+        megabytes=megabytes,
+        sources_text=sources_text,
+        table_note=table_note,
+        tables_behind=tables_behind,
     )
     environment.filters["python"] = repr
     script = (files(__package__) / "templates" / "report.js").read_text("utf-8")
