@@ -118,7 +118,9 @@ def run_text(run: Run) -> str:
     ]
     notes = _accuracy_notes(run.front + run.over_budget)
     if any(is_unbalanced(model.confusion or {}) for model in run.models):
-        notes.append("The classes differ much in size. Balanced accuracy counts each class equally.")
+        notes.append(
+            "Some classes have far more test images than others. Balanced accuracy counts each equally."
+        )
     if run.stock:
         notes.append("The stock networks are the uncut parents; those with few epochs would gain from more.")
     notes += _table_notes(run, run.models)
