@@ -7,9 +7,11 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from edgenas.data.confusion import accuracy_pct, balanced_accuracy_pct, interval_pct
 from edgenas.data.samples import find_samples
 from edgenas.data.splits import split
-from edgenas.report.models import run_text
+from edgenas.report.models import run_text, validation_text
 from edgenas.runs.folder import RunFolder
 from edgenas.runs.results import Result, with_accuracy
+from edgenas.runs.target import DeviceChoice
+from edgenas.runs.validate import validate
 
 
 def test_figures_agree_with_scikit_learn_and_scipy():
@@ -43,3 +45,5 @@ def test_a_rare_class_that_is_always_missed_shows_in_balanced_accuracy(released_
     assert model.confusion == {"cross": {"cross": 9}, "disc": {"disc": 10}, "square": {"cross": 1}}
     assert (model.accuracy_pct, model.balanced_accuracy_pct) == (95, 66.667)
     assert "66.7% measured" in run_text(folder.read())
+    validation = validate([released_run], DeviceChoice(), images, timing_s=0.05)
+    assert "95.0% of 20, 66.7% balanced" in validation_text(validation)

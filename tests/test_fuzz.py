@@ -104,7 +104,6 @@ def test_device_files():
     assert_read_or_refused(attempt, 3 * ROUNDS)
 
 
-@pytest.mark.xfail(reason="estimate does not yet refuse a cost that overflows", strict=True)
 def test_tables():
     def attempt(chance):
         Path("table.json").write_text(
@@ -143,7 +142,6 @@ def test_stored_networks(released_run):
     assert_read_or_refused(attempt)
 
 
-@pytest.mark.xfail(reason="estimate does not yet refuse a name that is not UTF-8", strict=True)
 def test_onnx_files():
     lookup = Lookup(load_table(RELEASED / "run" / "table.json"), "table")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
+import onnx
 import pytest
 from conftest import RELEASED, REPOSITORY, draw_shapes
 from PIL import Image, ImageOps
@@ -21,6 +22,7 @@ from edgenas.errors import UserError
 from edgenas.graph.file import open_onnx
 from edgenas.hardware.device import load_device
 from edgenas.hardware.table import load_table
+from edgenas.runs.export import export
 from edgenas.runs.record import DataSummary
 
 
@@ -204,10 +206,29 @@ def test_a_vast_file_is_refused_unread(read, limit):
         read(Path("vast"))
 
 
-def test_a_table_with_no_end_is_refused():
-    os.mkfifo("pipe.json")
+@pytest.mark.parametrize("read", [load_table, open_onnx])
+def test_a_file_with_no_end_is_refused(read):
+    os.mkfifo("pipe")
     with pytest.raises(UserError, match="not a regular file"):
-        load_table(Path("pipe.json"))
+        read(Path("pipe"))
+
+
+def test_weights_beside_a_model_count_towards_its_limit():
+    model = onnx.load(RELEASED / "model.onnx")
+    onnx.save(model, "small.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    assert all(each.raw_data for each in open_onnx(Path("small.onnx")).model.graph.initializer)
+    model.graph.initializer[0].dims.append(1 << 30)
+    onnx.save(model, "vast.onnx")
+    with pytest.raises(UserError, match="limit of 1 GiB"):
+        open_onnx(Path("vast.onnx"))
+
+
+def test_a_strangers_link_cannot_send_exports_elsewhere(released_run, home):
+    home.mkdir()
+    (released_run / "models").symlink_to(home)
+    with pytest.raises(UserError, match="is a link"):
+        export(released_run)
+    assert not list(home.iterdir())
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])

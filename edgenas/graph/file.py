@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 
 import onnx
@@ -53,19 +54,29 @@ class OnnxFile:
         return Shape(*sizes)
 
 
+def _weight_bytes(tensor: onnx.TensorProto) -> int:
+    return prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+
+
 def open_onnx(path: Path, with_weights: bool = True) -> OnnxFile:
     """`with_weights` also reads any that are kept in files beside it, as torch's exporter leaves them."""
     try:
+        if path.exists() and not path.is_file():  # a pipe or a device may have no end
+            raise UserError(f"{path} is not a regular file. Give the path of an .onnx file.")
         if path.stat().st_size > _LARGEST_BYTES:
             raise UserError(f"{path} is over the limit of 1 GiB for a model.")
-        model = onnx.load(path, format="protobuf", load_external_data=with_weights)
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        if with_weights:
+            if sum(map(_weight_bytes, model.graph.initializer)) > _LARGEST_BYTES:
+                raise UserError(f"The weights of {path} are over the limit of 1 GiB for a model.")
+            onnx.load_external_data_for_model(model, str(path.parent))
     except OSError as error:
         raise UserError(
             f"Cannot read {error.filename or path}: {error.strerror}. Give the path of an .onnx file."
         ) from error
     except onnx.checker.ValidationError as error:
         raise UserError(f"The weights of {path} cannot be read: {error}") from error
-    except DecodeError, ValueError:
+    except DecodeError, ValueError, KeyError:
         model = onnx.ModelProto()
     if not model.graph.node:
         raise UserError(

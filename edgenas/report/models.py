@@ -151,9 +151,12 @@ def validation_text(validation: Validation) -> str:
     for model in validation.models:
         before = model.predicted
         accuracy, latency, memory = predicted_cells(before) if before else "---"
+        balanced = f", {model.balanced_accuracy_pct:.1f}% balanced" if model.unbalanced else ""
         row = [
             model.path,
-            "-" if model.accuracy_pct is None else f"{model.accuracy_pct:.1f}% of {model.test_images}",
+            "-"
+            if model.accuracy_pct is None
+            else f"{model.accuracy_pct:.1f}% of {model.test_images}{balanced}",
             accuracy,
             latency_text(model.latency_ms, "").strip(),
             latency,

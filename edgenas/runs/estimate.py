@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from edgenas.files import Record
+from edgenas.files import Record, reading
 from edgenas.graph.file import open_onnx
 from edgenas.graph.read import read_work, unpriceable
 from edgenas.hardware.terms import combined, kind_of, load_of
@@ -42,6 +42,11 @@ def estimate(paths: Sequence[Path], choice: DeviceChoice) -> Estimation:
 
 
 def _estimate(path: Path, lookup: Lookup) -> Estimate:
+    with reading("model", path, "Export it again, or check the table's figures."):
+        return _priced(path, lookup)
+
+
+def _priced(path: Path, lookup: Lookup) -> Estimate:
     file = open_onnx(path, with_weights=False)
     works = read_work(file)
     loads = [load_of([work]) for work in works]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from edgenas.data.decode import MEAN, STD
 from edgenas.errors import UserError
-from edgenas.files import write_atomically
+from edgenas.files import reading, write_atomically
 from edgenas.graph.file import open_onnx
 from edgenas.graph.weights import initial_weights
 from edgenas.graph.write import network_to_onnx
@@ -46,7 +46,9 @@ def export(run_path: Path, picks: Sequence[str] = (), out: Path | None = None) -
     files = [(model, (out or folder.models_path) / f"{model.id}.onnx") for model in picked(run, picks)]
     check_replaceable(run, [path for _, path in files])
     for model, path in files:
-        write_atomically(path, model_bytes(folder, run, model))
+        with reading("run", run_path, "Search again."):
+            content = model_bytes(folder, run, model)
+        write_atomically(path, content)
     return files
 
 

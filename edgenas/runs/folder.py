@@ -38,7 +38,7 @@ class RunFolder:
 
     @property
     def models_path(self) -> Path:
-        return self.path / "models"
+        return self._inside("models")
 
     def table_path(self, int8: bool = False) -> Path:
         return self.path / ("table-int8.json" if int8 else "table.json")
@@ -66,6 +66,7 @@ class RunFolder:
 
     def write_network(self, model: Model, network: StoredNetwork) -> None:
         metadata = {"graph": _GRAPH.dump_json(network.architecture).decode()}
+        self._inside("networks")
         write_atomically(self._network_path(model), save(network.weights, metadata))
 
     def read_table(self, int8: bool = False) -> Table:
@@ -74,7 +75,7 @@ class RunFolder:
     def archive_front(self) -> None:
         """With the weights of earlier revisions, which stay, this undoes a training."""
         write_atomically(
-            _first_free(self.path / "history" / "front") / "front.json", read_text(self.path / "front.json")
+            _first_free(self._inside("history") / "front") / "front.json", read_text(self.path / "front.json")
         )
 
     def locked(self) -> FileLock:
@@ -87,6 +88,12 @@ class RunFolder:
 
     def write_seen(self, digests: set[str]) -> None:
         write_atomically(self.path / "seen.txt", "".join(f"{digest}\n" for digest in sorted(digests)))
+
+    def _inside(self, name: str) -> Path:
+        """A stranger's run must not send what is written for it elsewhere."""
+        if (path := self.path / name).is_symlink():
+            raise UserError(f"{path} is a link, and edgenas writes only inside a run. Make it a folder.")
+        return path
 
     def _network_path(self, model: Model) -> Path:
         return self.path / "networks" / f"{model.id}.{model.revision}.safetensors"

@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from edgenas.data.confusion import Confusion, accuracy_pct, image_count
+from edgenas.data.confusion import Confusion
 from edgenas.data.decode import Preprocessing, centre_crop
 from edgenas.data.image_set import read_each
 from edgenas.data.samples import Sample
@@ -37,14 +37,6 @@ def run_here(model: bytes) -> Callable[[NDArray[np.float32]], list[int]]:
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return lambda inputs: [int(session.run(None, {"image": each})[0].argmax()) for each in inputs]
-
-
-def accuracies_pct(
-    classifiers: Sequence[Classifier], samples: Sequence[Sample], on_images: Callable[[int], object] = int
-) -> tuple[list[float], int]:
-    """Also gives how many images could be read."""
-    found = confusions(classifiers, samples, on_images)
-    return [accuracy_pct(each) for each in found], image_count(found[0])
 
 
 def confusions(

@@ -30,8 +30,8 @@ from edgenas.training.module import Network
 
 def retrain(
     folder: RunFolder, run: Run, models: Sequence[Model], splits: Splits, request: Request, clock: Clock
-) -> list[tuple[StoredNetwork, float]]:
-    """Each model's new network, and the epochs that it got."""
+) -> tuple[list[tuple[StoredNetwork, float]], Splits]:
+    """Each model's new network, and the epochs that it got; and the splits to test them on."""
     stored = {model.id: folder.read_network(model) for model in models}
     chains = {model.id: _untrained_chain(model) for model in models if not model.trained}
     weights = load_parents({space.parent for space, _ in chains.values()}, request.weights)
@@ -91,7 +91,7 @@ def retrain(
     return [
         (StoredNetwork(each.architecture, each.weights()), done)
         for each, done in zip(networks, epochs, strict=True)
-    ]
+    ], images.splits
 
 
 def _network(stored: StoredNetwork) -> Network:

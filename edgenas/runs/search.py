@@ -166,7 +166,7 @@ def _search_images(precisions: Precisions, request: Request, data: str | Path, c
             results.append(
                 from_table(network, outline, limits.lookup, precisions.float_precision, each.epochs)
             )
-    results = with_accuracy(results, data, splits)
+    results = with_accuracy(results, data, images.splits)
     results = with_timings(results, target.bench, clock)
     finalists, stock = results[: len(outcome.finalists)], results[len(outcome.finalists) :]
     stock = [

@@ -1,15 +1,13 @@
 """What every workflow that trains has around its training: images, weights, a clock and a progress bar."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from edgenas.clock import Clock
-from edgenas.data.image_set import ImageSet, load_sets, read_each
+from edgenas.data.image_set import ImageSet, full_size_decoding_s, load_sets, with_affordable_test
 from edgenas.data.splits import Splits
-from edgenas.errors import UserError
 from edgenas.graph.weights import Weights
 from edgenas.messages import progress, say
 from edgenas.spaces.parent import Parent
@@ -17,6 +15,7 @@ from edgenas.training.machine import Workers, start_workers, torch_device
 from edgenas.training.pretrained import checkpoint_path, load_parent
 
 _READING_SHARE = 0.25
+_TESTING_SHARE = 0.15
 _FINISHING_S = 7
 _RETIMING_SHARE = 0.03  # a busy machine times the results several times
 _INFERENCE_S_PER_IMAGE = 0.008  # for all of a run's models together
@@ -31,6 +30,7 @@ class Images:
     fitting: ImageSet
     held_out: ImageSet
     finishing_s: float
+    splits: Splits  # with only the test images that there is time for
 
 
 @dataclass(frozen=True)
@@ -46,18 +46,16 @@ def load_parents(parents: Iterable[Parent], folder: Path | None) -> dict[Parent,
 
 def load_images(splits: Splits, clock: Clock) -> Images:
     """Also times a few test images, since all of them must be decoded, at full size, before the run ends."""
-    watch = Clock(0)
-    trial = splits.test[:: max(1, len(splits.test) // (4 * (os.process_cpu_count() or 1)))]
-    if not any(read_each(trial, lambda _: None)) and not any(read_each(splits.test, lambda _: None)):
-        raise UserError("None of the test images could be read. Replace the files named above.")
-    finishing_s = _FINISHING_S + len(splits.test) * (watch.spent_s / len(trial) + _INFERENCE_S_PER_IMAGE)
+    image_s = full_size_decoding_s(splits.test) + _INFERENCE_S_PER_IMAGE
+    splits = with_affordable_test(splits, image_s, _TESTING_SHARE * clock.seconds)
+    finishing_s = _FINISHING_S + len(splits.test) * image_s
     train, choose, both = load_sets([splits.train, splits.choose], splits.labels, clock.part(_READING_SHARE))
     say(
         f"{len(splits.labels)} classes: {len(train)} images to train on, {len(choose)} to choose on and "
         f"{len(splits.test)} to test on. Training on the {'GPU' if torch_device().type == 'cuda' else 'CPU'}."
     )
     count = max(int(min(800, max(200, 2 * clock.left_s))), 4 * train.classes)
-    return Images(train, both, train.head(count), choose.head(count // 2), finishing_s)
+    return Images(train, both, train.head(count), choose.head(count // 2), finishing_s, splits)
 
 
 @contextmanager

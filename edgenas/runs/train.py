@@ -50,7 +50,7 @@ def train(
     with bench_for(run.identity, host, python) as bench:
         from edgenas.runs.retraining import retrain  # imports torch, which takes seconds
 
-        trained = retrain(folder, run, models, splits, request, clock)
+        trained, splits = retrain(folder, run, models, splits, request, clock)
         say("Measuring the trained models.")
         results = []
         for model, (network, epochs) in zip(models, trained, strict=True):

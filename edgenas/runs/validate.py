@@ -9,6 +9,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from edgenas.data import confusion
+from edgenas.data.confusion import Confusion
 from edgenas.data.decode import Preprocessing
 from edgenas.data.samples import Collection, Sample, find_samples
 from edgenas.data.splits import distinct, set_digest, split
@@ -24,7 +26,7 @@ from edgenas.messages import listing, progress
 from edgenas.runs.budgets import Budgets
 from edgenas.runs.export import export
 from edgenas.runs.folder import RunFolder, picked
-from edgenas.runs.measure import Classifier, accuracies_pct, steady_latencies_ms
+from edgenas.runs.measure import Classifier, confusions, steady_latencies_ms
 from edgenas.runs.metadata import Metadata, Usage
 from edgenas.runs.record import Figures
 from edgenas.runs.target import DeviceChoice, open_target
@@ -41,6 +43,8 @@ class Validated(Record):
     memory_source: str = "measured"
     energy_mj: float | None
     accuracy_pct: float | None
+    balanced_accuracy_pct: float | None
+    unbalanced: bool
     accuracy_source: str | None
     test_images: int | None
     predicted: Figures | None
@@ -83,11 +87,12 @@ def validate(
             _expected_ms(each.metadata, own.identity) for own, each in zip(benches, subjects, strict=True)
         ]
         latencies_ms, conditions = steady_latencies_ms(bench, names, expected_ms, timing_s)
-        accuracies = _accuracies(bench, subjects, names, tests)
+        tallies = _confusions(bench, subjects, names, tests)
         models = []
         for index, (subject, name, latency_ms) in enumerate(zip(subjects, names, latencies_ms, strict=True)):
             memory_bytes = benches[index].memory_bytes(name)
-            accuracy_pct, images = accuracies.get(index, (None, None))
+            tally = tallies.get(index)
+            accuracy_pct = confusion.accuracy_pct(tally) if tally else None
             stored = subject.metadata.budgets if subject.metadata else Budgets()
             limits = stored.model_copy(update=budgets.model_dump(exclude_none=True) if budgets else {})
             models.append(
@@ -98,8 +103,10 @@ def validate(
                     memory_bytes=memory_bytes,
                     energy_mj=bench.energy_mj(name),
                     accuracy_pct=accuracy_pct,
-                    accuracy_source="measured" if images else None,
-                    test_images=images,
+                    balanced_accuracy_pct=confusion.balanced_accuracy_pct(tally) if tally else None,
+                    unbalanced=confusion.is_unbalanced(tally or {}),
+                    accuracy_source="measured" if tally else None,
+                    test_images=confusion.image_count(tally) if tally else None,
                     predicted=subject.metadata.predicted if subject.metadata else None,
                     broken_budgets=limits.broken_by(latency_ms, memory_bytes, accuracy_pct),
                 )
@@ -206,12 +213,12 @@ def _seen_in(collection: Collection, training_set: str | None) -> frozenset[str]
     return frozenset(digests) if set_digest(digests) == training_set else None
 
 
-def _accuracies(
+def _confusions(
     bench: Bench,
     subjects: Sequence[_Subject],
     names: Sequence[str],
     tests: Sequence[tuple[Usage, list[Sample]] | None],
-) -> dict[int, tuple[float, int]]:
+) -> dict[int, Confusion]:
     """By each model's place in the list. Models with the same test images share one pass over them."""
     groups: dict[tuple[Sample, ...], dict[int, Classifier]] = defaultdict(dict)
     for index, test in enumerate(tests):
@@ -222,11 +229,11 @@ def _accuracies(
             groups[tuple(samples)][index] = Classifier(
                 steps, usage.labels, partial(bench.classify, names[index])
             )
-    results: dict[int, tuple[float, int]] = {}
+    results: dict[int, Confusion] = {}
     for group, classifiers in groups.items():
         with progress("Classifying", len(group)) as bar:
-            values, images = accuracies_pct(list(classifiers.values()), group, bar.update)
-        results |= {index: (value, images) for index, value in zip(classifiers, values, strict=True)}
+            found = confusions(list(classifiers.values()), group, bar.update)
+        results |= dict(zip(classifiers, found, strict=True))
     return results
 
 
