@@ -78,7 +78,10 @@ def retrain(
         lesson = Lesson(lesson_views(images.both, augmentation, request.seed))
         if teachers:
             lesson = teach(
-                _network(folder.read_network(teachers[-1])), lesson.views, workers, session.clock.part(0.1)
+                {_network(folder.read_network(teachers[-1])): 1},
+                lesson.views,
+                workers,
+                session.clock.part(0.1),
             )
 
         def train(network: Network, clock: Clock) -> float:

@@ -23,7 +23,7 @@ _LEAST_SHARE_TO_REUSE = 0.7
 def school(
     weights: Mapping[Parent, Weights], images: Images, limits: Limits, seed: int, session: Session
 ) -> tuple[list[Contender], list[Contender], Lesson]:
-    """The tuned parents, best first; any others that were tried; and what the best has to teach."""
+    """The tuned parents, best first; any others that were tried; and what they have to teach."""
     workers, clock = session.workers, session.clock.part(_SHARE_OF_SEARCH)
     key = schooling_key(weights, images)
     stored = stored_schooling(key, {parent.name: parent for parent in weights}, images)
@@ -44,7 +44,9 @@ def school(
     tuner.study_images(clock.part(_STUDYING))
     tuned, tried = tuner.tune(_TRIAL_SHARE_OF_TUNING, clock.part(_TUNING))
     tuned.sort(key=lambda each: each.score.error)
-    lesson = teach(tuned[0].network, lesson_views(images.both, tuner.augmentation, seed), workers, clock)
+    # Two parents together teach far better than the better one alone.
+    shares = {each.network: each.score.error**-2 for each in tuned}
+    lesson = teach(shares, lesson_views(images.both, tuner.augmentation, seed), workers, clock)
     parents = [TunedParent(each.space.parent, each.network, each.epochs) for each in tuned]
     store_schooling(key, Schooling(parents, lesson, tuner.augmentation, seed, clock.seconds))
     return tuned, tried, lesson

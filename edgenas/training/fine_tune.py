@@ -26,6 +26,8 @@ from edgenas.training.views import BATCH_SIZE, calibration_batch
 _WARM_UP = 0.08
 # An int8 network learns faster in float, and needs only the end to get used to rounding.
 _ROUNDING_FROM = 0.7
+# A run of fewer steps cannot mend what its first ones break, so it takes smaller ones.
+_FEWEST_BOLD_STEPS = 60
 _TEMPERATURE = 2
 _FEATURE_WEIGHT = 3
 # On a CPU, blocks whose maps are this large are not trained: they cost the most and gain the least.
@@ -44,7 +46,7 @@ class Recipe:
 
 def parent_recipe(seed: int) -> Recipe:
     """Gentle, for pretrained weights that have only the labels to learn from."""
-    return Recipe(12, muon_rate=0, seed=seed)
+    return Recipe(12, muon_rate=3e-3, seed=seed)
 
 
 def student_recipe(seed: int) -> Recipe:
@@ -85,6 +87,7 @@ def fine_tune(network: Network, lesson: Lesson, recipe: Recipe, clock: Clock) ->
             loss += _FEATURE_WEIGHT * miss.square().sum(1).mean()
         torch.autograd.backward(loss)
         pace = min(done / _WARM_UP + 0.02, (1 - done) / (1 - _WARM_UP))
+        pace *= min(1, (step + 1) / max(done, 1e-9) / _FEWEST_BOLD_STEPS)
         adam.param_groups[0]["lr"] = pace * recipe.adam_rate
         adam.step()
         adam.zero_grad()

@@ -1,5 +1,6 @@
 """What networks train on: random views of the images and, for students, a teacher's answer to each."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ from edgenas.training.views import Augmentation, Views, whole_batches
 
 _FEATURE_DIRECTIONS = 128
 _CHUNK = 256
+_FIRST_VIEWS = 768
 _VIEWS_PER_IMAGE = 30
 _MOST_VIEWS = 100_000
 _TRIAL_IMAGES = 500
@@ -48,27 +50,43 @@ def lesson_views(images: ImageSet, augmentation: Augmentation, seed: int) -> Vie
     return Views(images, min(_VIEWS_PER_IMAGE * len(images), _MOST_VIEWS), augmentation, seed)
 
 
-def teach(teacher: Network, views: Views, workers: Workers, clock: Clock) -> Lesson:
-    """The lesson holds as many of the views as the teacher got through in time."""
-    (reader,) = workers.map(FeatureReader, [teacher])
-    first = reader.read(views.batches(reader.size_px, 4 * _CHUNK))
-    mean = first.mean(0)
-    _, spreads, directions = torch.linalg.svd(first - mean, full_matrices=False)
-    # Half whitened: the strongest directions only repeat the logits.
-    spreads = spreads[:_FEATURE_DIRECTIONS].clamp(min=1e-3 * spreads[0].item() + 1e-9)
-    projection = directions[:_FEATURE_DIRECTIONS].T * (len(first) / (spreads * spreads.sum())).sqrt()
+class _Teacher:
+    def __init__(self, network: Network, share: float, views: Views) -> None:
+        self._reader, self._classifier, self._share = FeatureReader(network), classifier_of(network), share
+        self._views = views
+        self.first = self._reader.read(views.batches(self._reader.size_px, _FIRST_VIEWS))
+        self._mean = self.first.mean(0)
+        _, spreads, directions = torch.linalg.svd(self.first - self._mean, full_matrices=False)
+        # Half whitened: the strongest directions only repeat the logits.
+        spreads = spreads[:_FEATURE_DIRECTIONS].clamp(min=1e-3 * spreads[0].item() + 1e-9)
+        scales = (share * len(self.first) / (spreads * spreads.sum())).sqrt()
+        self._projection = directions[:_FEATURE_DIRECTIONS].T * scales
 
-    def answer(features: Tensor) -> Answers:
-        return Answers(classifier_of(teacher)(features), (features - mean) @ projection)
+    def answer(self, features: Tensor) -> Answers:
+        return Answers(self._share * self._classifier(features), (features - self._mean) @ self._projection)
 
-    def answer_chunk(start: int) -> Answers:
-        return answer(reader.read(views.batches(reader.size_px, start + _CHUNK, start)))
+    def answer_chunk(self, start: int) -> Answers:
+        return self.answer(
+            self._reader.read(self._views.batches(self._reader.size_px, start + _CHUNK, start))
+        )
 
-    parts = [answer(first)]
-    starts = range(len(first), len(views), _CHUNK)
+
+def _joined(answers: Sequence[Answers]) -> Answers:
+    logits = torch.stack([each.logits for each in answers]).sum(0)
+    return Answers(logits, torch.cat([each.features for each in answers], 1))
+
+
+def teach(shares: Mapping[Network, float], views: Views, workers: Workers, clock: Clock) -> Lesson:
+    """Teachers answer together, each by its share. The lesson holds as many views as they got through in time."""
+    teachers = workers.map(lambda each: _Teacher(each, shares[each] / sum(shares.values()), views), shares)
+    parts = [_joined([each.answer(each.first) for each in teachers])]
+    starts = range(_FIRST_VIEWS, len(views), _CHUNK)
     for place in range(0, len(starts), workers.count):
         if clock.left_s:
-            parts += workers.map(answer_chunk, starts[place : place + workers.count])
+            parts += workers.map(
+                lambda start: _joined([each.answer_chunk(start) for each in teachers]),
+                starts[place : place + workers.count],
+            )
     answers = Answers(
         torch.cat([each.logits for each in parts]), torch.cat([each.features for each in parts])
     )
