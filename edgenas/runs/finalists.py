@@ -19,7 +19,7 @@ from edgenas.training.lesson import Lesson
 from edgenas.training.machine import Workers, torch_device
 from edgenas.training.module import Network
 
-FINALISTS = 8
+FINALISTS = 9
 _AUDITION_VIEWS = 2000
 _FINAL_VIEWS = 40_000  # as far as learning curves are extrapolated
 _SHORTEST_AUDITION_S = 6

@@ -25,7 +25,7 @@ _SHORTEST_TRIAL_S = 12
 # How much error, in logs, each choice gives up to take 1/e of the time.
 _SIZE_THRIFT = 0.05
 _DONOR_THRIFT = 0.15
-_FEWEST_TUNING_VIEWS = 11_000
+_FEWEST_TUNING_VIEWS = 8000
 # Carving reaches down to about this share of a parent's latency and stays accurate.
 _REACH = 0.2
 
@@ -120,7 +120,10 @@ class ParentTuner:
         ]
         second = min(in_reach or others, key=lambda each: each.demerit(_DONOR_THRIFT if in_reach else 10))
         first = plan(teacher, self.best_px)
-        plans = [first, plan(second, _smaller_px(first[1] if second is teacher else self.best_px, 2))]
+        plans = [
+            first,
+            plan(second, _smaller_px(first[1], 2) if second is teacher else _smaller_px(self.best_px, 1)),
+        ]
         tuned = self.workers.share_time(self._tune_further, plans, [1, 1], clock)
         return tuned, [each.contender for each in trials]
 
