@@ -19,13 +19,15 @@ from edgenas.training.importance import pixel_rows
 from edgenas.training.lesson import Lesson
 from edgenas.training.machine import stop_if_asked, torch_device
 from edgenas.training.module import Network, convolve, observe_range, run_op
-from edgenas.training.muon import Muon
+from edgenas.training.muon import Muon, suits_muon
 from edgenas.training.ridge import Affine, overfit_penalty, regress
 from edgenas.training.views import BATCH_SIZE, calibration_batch
 
 _WARM_UP = 0.08
 # An int8 network learns faster in float, and needs only the end to get used to rounding.
 _ROUNDING_FROM = 0.7
+# A run of fewer steps cannot mend what its first ones break, so it takes smaller ones.
+_FEWEST_BOLD_STEPS = 60
 _TEMPERATURE = 2
 _FEATURE_WEIGHT = 3
 # On a CPU, blocks whose maps are this large are not trained: they cost the most and gain the least.
@@ -44,7 +46,7 @@ class Recipe:
 
 def parent_recipe(seed: int) -> Recipe:
     """Gentle, for pretrained weights that have only the labels to learn from."""
-    return Recipe(12, muon_rate=0, seed=seed)
+    return Recipe(12, muon_rate=3e-3, seed=seed)
 
 
 def student_recipe(seed: int) -> Recipe:
@@ -61,7 +63,7 @@ def fine_tune(network: Network, lesson: Lesson, recipe: Recipe, clock: Clock) ->
     prefixes = {size_px: Prefix(network, frozen_blocks, size_px) for size_px in set(sizes_px)}
     trained = _trained_parameters(network, frozen_blocks)
     adapter = _fit_adapter(network, lesson)
-    matrices = [each for each in trained if recipe.muon_rate and each.ndim == 4 and each.shape[1] > 3]
+    matrices = [each for each in trained if recipe.muon_rate and suits_muon(each)]
     others = [each for each in trained if not any(each is matrix for matrix in matrices)]
     adam = torch.optim.AdamW(others + ([adapter.weight, adapter.bias] if adapter else []), fused=True)
     muon = Muon(matrices)
@@ -85,6 +87,7 @@ def fine_tune(network: Network, lesson: Lesson, recipe: Recipe, clock: Clock) ->
             loss += _FEATURE_WEIGHT * miss.square().sum(1).mean()
         torch.autograd.backward(loss)
         pace = min(done / _WARM_UP + 0.02, (1 - done) / (1 - _WARM_UP))
+        pace *= min(1, (step + 1) / max(done, 1e-9) / _FEWEST_BOLD_STEPS)
         adam.param_groups[0]["lr"] = pace * recipe.adam_rate
         adam.step()
         adam.zero_grad()
