@@ -7,12 +7,17 @@ import pytest
 
 from edgenas.clock import Clock
 from edgenas.predict.surrogate import Guess
+from edgenas.runs.budgets import Budgets, Limits
+from edgenas.runs.predicted_search import search_predictions
+from edgenas.runs.request import Request
+from edgenas.runs.target import DeviceChoice, open_target
 from edgenas.search.aims import Hypervolume, Points, Span
 from edgenas.search.front import non_dominated
 from edgenas.search.loop import STRATEGIES, Schedule, run_strategy
 from edgenas.search.names import STRATEGY_NAMES
 from edgenas.search.nsga2 import evolve
 from edgenas.search.problem import Costs, Problem
+from edgenas.spaces.once_for_all import OnceForAll
 
 AREA = Hypervolume(worst_latency=12, worst_loss=20)
 SPAN = Span(lambda known: (0, 2))
@@ -127,3 +132,15 @@ def test_the_expected_gain_is_the_mean_of_simulated_gains():
     guess = Guess(np.log([9]), np.array([0.5]))
     expected = AREA.expected_gains(np.array([3.0]), guess, Points(np.log(latencies), losses))
     assert expected == pytest.approx(np.mean(areas) - AREA.of(latencies, losses), rel=0.05)
+
+
+@pytest.mark.parametrize("name", STRATEGY_NAMES)
+def test_a_search_without_images_keeps_every_budget(name):
+    space, budgets = OnceForAll(), Budgets(max_latency_ms=40.0, min_accuracy_pct=72.0)
+    with open_target(DeviceChoice("jetson")) as target:
+        limits = Limits.within(budgets, target.require_lookup(), [space.build(space.smallest(), 1000)])
+    results, evaluations = search_predictions(
+        space, limits, Request(budgets=budgets, evaluations=100, strategy=name), Clock(600)
+    )
+    assert evaluations == 100 and len(results) > 2
+    assert all(each.model.latency_ms < 40 and each.model.accuracy_pct >= 72 for each in results)
