@@ -140,7 +140,7 @@ def test_a_search_without_images_keeps_every_budget(name):
     with open_target(DeviceChoice("jetson")) as target:
         limits = Limits.within(budgets, target.require_lookup(), [space.build(space.smallest(), 1000)])
     results, evaluations = search_predictions(
-        space, limits, Request(budgets=budgets, evaluations=100, strategy=name), Clock(600)
+        space, limits, "fp32", Request(budgets=budgets, evaluations=100, strategy=name), Clock(600)
     )
     assert evaluations == 100 and len(results) > 2
     assert all(each.model.latency_ms < 40 and each.model.accuracy_pct >= 72 for each in results)

@@ -48,7 +48,8 @@ class GaussianProcess:
         features, scores = features[-_MOST_SAMPLES:], scores[-_MOST_SAMPLES:]
         weights = np.ones(features.shape[1]) if weights is None else weights
         scaler = StandardScaler().fit(features)
-        self._centre, spreads = (0, 1) if standardised else (scaler.mean_, scaler.scale_)
+        self._centre: Matrix | float = 0 if standardised else scaler.mean_
+        spreads = 1 if standardised else scaler.scale_
         self._gains = np.sqrt(_SQUARED_LENGTH * weights / weights.sum()) / spreads
         scaled = self._scaled(features)
         kernel = 0.1 * DotProduct(1, "fixed") + 0.3 * _Matern(4, (2, 60)) + WhiteKernel(0.02, (3e-3, 1))
