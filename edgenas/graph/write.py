@@ -27,9 +27,12 @@ def network_to_onnx(
     weights: Weights | None = None,
     metadata: Mapping[str, object] | None = None,
     precision: Precision = "fp32",
+    any_batch: bool = False,
 ) -> bytes:
     """Without `weights`, the file is only good for timing. Input and output are float32 at any precision."""
-    writer = _Writer(weights or timing_weights(architecture.weight_shapes), precision)
+    writer = _Writer(
+        weights or timing_weights(architecture.weight_shapes), precision, "batch" if any_batch else 1
+    )
     name, shape = architecture.evaluate(writer.input("image", architecture.input_shape), writer.apply)
     return writer.finish(name, shape, "logits", metadata or {})
 
@@ -42,7 +45,8 @@ def block_to_onnx(placed: PlacedBlock, precision: Precision = "fp32") -> bytes:
 
 
 class _Writer:
-    def __init__(self, weights: Weights, precision: Precision) -> None:
+    def __init__(self, weights: Weights, precision: Precision, batch: int | str = 1) -> None:
+        self.batch = batch
         self.weights = weights
         self.half = precision == "fp16"
         self.inputs: list[onnx.ValueInfoProto] = []
@@ -52,7 +56,7 @@ class _Writer:
         self.symmetric = False
 
     def input(self, name: str, shape: ops.Shape) -> _Value:
-        self.inputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, *shape]))
+        self.inputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [self.batch, *shape]))
         if self.half:
             name = self._node("Cast", f"{name}/half", [name], to=onnx.TensorProto.FLOAT16)
         return name, shape
@@ -63,11 +67,11 @@ class _Writer:
         return self._emit(path, op, names, shape), shape
 
     def finish(self, last: str, shape: ops.Shape, output: str, metadata: Mapping[str, object]) -> bytes:
-        sizes = [1, shape.channels] if self.nodes[-1].op_type == "Gemm" else [1, *shape]
+        sizes = [shape.channels] if self.nodes[-1].op_type == "Gemm" else shape
         if self.half:
             self._node("Cast", f"{last}/float", [last], to=onnx.TensorProto.FLOAT)
         self.nodes[-1].output[0] = output
-        result = helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, sizes)
+        result = helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, [self.batch, *sizes])
         model = helper.make_model(
             helper.make_graph(self.nodes, "edgenas", self.inputs, [result]),
             opset_imports=[helper.make_opsetid("", OPSET)],

@@ -39,6 +39,11 @@ def _places(span: tuple[float, float]) -> list[float]:
     return list(np.linspace(*span, FINALISTS).tolist())
 
 
+def _work(contender: Contender) -> float:
+    """Of a training step. The constant stands for the overheads that do not shrink with a network."""
+    return contender.network.architecture.macs + 3e6
+
+
 def carved(candidate: Candidate, images: Images) -> Contender:
     network = candidate.donor.carve(candidate.genes)
     if rounded := candidate.rounded:
@@ -77,8 +82,7 @@ def audition(
         return contenders[position].score.error
 
     def advance(alive: list[int], rung: int) -> list[float]:
-        # The constant stands for the overheads that do not shrink with a network.
-        work = [contenders[each].network.architecture.macs + 5e6 for each in alive]
+        work = [_work(contenders[each]) for each in alive]
         return workers.share_time(train, alive, work, clock.part(0.6 if rung + 1 < rungs else 1))
 
     efforts = [_AUDITION_VIEWS * (rung + 1) for rung in range(rungs)]
@@ -94,6 +98,4 @@ def train_finalists(
         return replace(finalist, epochs=finalist.epochs + epochs)
 
     # Small networks need more epochs than large ones, so time grows more slowly than size.
-    return workers.share_time(
-        train, finalists, [each.network.architecture.macs**0.5 for each in finalists], clock
-    )
+    return workers.share_time(train, finalists, [_work(each) ** 0.6 for each in finalists], clock)

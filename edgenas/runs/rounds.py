@@ -30,7 +30,7 @@ FEWEST_EVALUATIONS = 8
 _FIRST_ROUND = 16
 _ROUND = 14
 # Fine-tuning wins back about half of what carving costs, so a child this far down can still be of use.
-_LOWEST_SHARE_OF_BEST = 0.81
+_LOWEST_SHARE_OF_BEST = 0.83
 # A ridge score levels off well before trained accuracy does, so children up to this size are wanted regardless.
 _SLOWEST_SHARE_OF_TEACHER = 0.35
 

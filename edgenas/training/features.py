@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 import onnxruntime
 import torch
 from torch import Tensor
 
-from edgenas.arch.network import Architecture
+from edgenas.arch.network import FLOAT_BYTES, Architecture
 from edgenas.data.image_set import ImageSet
 from edgenas.graph.write import network_to_onnx
 from edgenas.training.machine import stop_if_asked, torch_device
 from edgenas.training.module import Network
 from edgenas.training.views import whole_batches
+
+_CACHE_BYTES = 1 << 20
 
 
 class Prefix:
@@ -25,9 +26,10 @@ class Prefix:
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = torch.get_num_threads()
             options.log_severity_level = 3
-            model = network_to_onnx(
-                Architecture(size_px, network.architecture.blocks[:blocks]), network.weights()
-            )
+            prefix = Architecture(size_px, network.architecture.blocks[:blocks])
+            largest_bytes = FLOAT_BYTES * max(layer.output.elements for layer in prefix.layers())
+            self._images_at_once = max(1, _CACHE_BYTES // largest_bytes)
+            model = network_to_onnx(prefix, network.weights(), any_batch=True)
             self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
     @torch.no_grad()
@@ -35,12 +37,14 @@ class Prefix:
         stop_if_asked()
         if self._session is None:
             return [images, *self._network.block_outputs(images)][self._blocks] if self._blocks else images
+        batch = images.contiguous().numpy()
         maps = [
-            self._session.run(None, {"image": np.ascontiguousarray(image[None])})[0][0].transpose(1, 2, 0)
-            for image in images.numpy()
+            self._session.run(None, {"image": batch[start : start + self._images_at_once]})[0]
+            for start in range(0, len(batch), self._images_at_once)
         ]
-        channels_last = np.stack(maps, out=np.empty((len(maps), *maps[0].shape), np.float32))
-        return torch.from_numpy(channels_last).permute(0, 3, 1, 2)
+        return torch.cat([torch.from_numpy(each) for each in maps]).contiguous(
+            memory_format=torch.channels_last
+        )
 
 
 class FeatureReader:

@@ -7,6 +7,7 @@ from itertools import batched
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
@@ -16,6 +17,7 @@ from edgenas.data.image_set import ImageSet
 from edgenas.training.machine import torch_device
 
 BATCH_SIZE = 32
+_CROP_SIZES = 5
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,11 @@ class Views:
         self.images = images
         passes = [random.permutation(images.rows) for _ in range(-(-count // len(images)))]
         self.rows = np.concatenate(passes)[:count]
-        sides = (random.uniform(augmentation.smallest_crop, 1, count) * images.side_px).round().astype(int)
+        sides = (
+            (random.choice(np.linspace(augmentation.smallest_crop, 1, _CROP_SIZES), count) * images.side_px)
+            .round()
+            .astype(int)
+        )
         corners = random.integers(images.side_px - sides + 1, size=(2, count))
         self._boxes = np.column_stack([*corners, sides])
         turns = augmentation.mirror and augmentation.upside_down
@@ -60,25 +66,37 @@ class Views:
         return part
 
     def batches(self, size_px: int, stop: int, start: int = 0) -> Iterator[Tensor]:
-        for positions in batched(range(start, min(stop, len(self))), BATCH_SIZE // 2, strict=False):
+        for positions in batched(range(start, min(stop, len(self))), _batch_size(size_px), strict=False):
             yield self.batch(np.array(positions), size_px)
 
     def batch(self, positions: NDArray[np.int64], size_px: int) -> Tensor:
+        """In few calls, since each one hands the interpreter's lock to another worker and waits to get it back."""
         batch = np.empty((len(positions), size_px, size_px, 3), np.uint8)
-        for slot, position in enumerate(positions):
-            top, left, side = self._boxes[position]
-            mirror, upside_down, transpose = self._flips[position]
-            crop = self.images.pixels[self.rows[position], None, top : top + side, left : left + side]
-            view = _resized(crop, size_px)[0]
-            view = view.flip(2) if mirror else view
-            view = view.flip(1) if upside_down else view
-            batch[slot] = view.permute(2, 1, 0) if transpose else view.permute(1, 2, 0)
+        tops, lefts, sides = self._boxes[positions].T
+        pixels = self.images.pixels
+        lines = pixels.reshape(*pixels.shape[:2], -1)
+        for side in set(sides.tolist()):
+            same = sides == side
+            windows = sliding_window_view(lines, (side, 3 * side), axis=(1, 2))
+            crops = windows[self.rows[positions[same]], tops[same], 3 * lefts[same]].reshape(
+                -1, side, side, 3
+            )
+            batch[same] = _resized(crops, size_px).numpy().transpose(0, 2, 3, 1)
+        whole_pixels = batch.view("V3")
+        mirror, upside_down, transpose = self._flips[positions].T
+        whole_pixels[mirror] = whole_pixels[mirror][:, :, ::-1]
+        whole_pixels[upside_down] = whole_pixels[upside_down][:, ::-1]
+        whole_pixels[transpose] = whole_pixels[transpose].swapaxes(1, 2)
         return _normalised(torch.from_numpy(batch).permute(0, 3, 1, 2))
 
 
+def _batch_size(size_px: int) -> int:
+    """Batches whose activations stay near the cache run fastest."""
+    return int(np.clip(BATCH_SIZE * (96 / size_px) ** 2, 8, 128))
+
+
 def whole_batches(images: ImageSet, size_px: int) -> Iterator[Tensor]:
-    # Batches whose activations stay near the cache run fastest.
-    step = int(np.clip(BATCH_SIZE * (96 / size_px) ** 2, 8, 128))
+    step = _batch_size(size_px)
     for start in range(0, len(images), step):
         yield _normalised(_resized(images.pixels[images.rows[start : start + step]], size_px))
 
