@@ -13,9 +13,12 @@ from numpy.typing import ArrayLike
 from edgenas.graph.write import network_to_onnx
 from edgenas.hardware.pricing import Pricer
 from edgenas.hardware.table import load_table
-from edgenas.runs.target import DeviceChoice, open_target
+from edgenas.runs.precisions import fastest_int8
+from edgenas.runs.target import DeviceChoice, Lookup, open_target
 from edgenas.spaces.carved import CarvedSpace
 from edgenas.spaces.catalogue import PARENTS
+
+_MEMORY_NETWORKS = 36  # each needs a new process
 
 
 def error_text(predicted: ArrayLike, measured: ArrayLike) -> str:
@@ -27,18 +30,21 @@ def error_text(predicted: ArrayLike, measured: ArrayLike) -> str:
 
 
 def main(tables: list[Path], seed: int = 2027, seconds: float = 25) -> None:
-    random = np.random.default_rng(seed)
+    """The tables must share their precision and threads."""
+    random, first = np.random.default_rng(seed), load_table(tables[0])
     networks = [
         space.build(space.sample(random), 6) for space in islice(cycle(map(CarvedSpace, PARENTS)), 100)
     ]
-    with open_target(DeviceChoice("cpu")) as target:
+    if first.identity.precision == "int8":
+        networks = [fastest_int8(each, Lookup(first, "table")) for each in networks]
+    with open_target(DeviceChoice("cpu", **first.identity.settings.model_dump())) as target:
         bench = target.require_bench()
         timings = []
         for _ in range(2):
             bench.unload()
             names = [bench.load(network_to_onnx(network)) for network in networks]
             timings.append(bench.latencies_ms(names, seconds)[0])
-        memory_bytes = np.array([bench.memory_bytes(name) for name in names])
+        memory_bytes = np.array([bench.memory_bytes(name) for name in names[:_MEMORY_NETWORKS]])
     print(f"{bench.identity}\nTimed again: {error_text(*timings)}")
     measured_ms = np.minimum(*timings)
     macs = [network.macs for network in networks]
@@ -46,7 +52,7 @@ def main(tables: list[Path], seed: int = 2027, seconds: float = 25) -> None:
     print(f"Best line through MACs: {error_text(np.polyval(line, macs), measured_ms)}")
     for path in tables:
         latency_ms, predicted_bytes = np.array(list(map(Pricer(load_table(path)).price, networks))).T
-        misses = np.abs(predicted_bytes - memory_bytes)
+        misses = np.abs(predicted_bytes[:_MEMORY_NETWORKS] - memory_bytes)
         within = np.mean(misses <= np.maximum(0.1 * memory_bytes, 1e6))
         print(f"{path}\n  latency {error_text(latency_ms, measured_ms)}")
         print(f"  memory {np.mean(misses / memory_bytes):.1%}; {within:.0%} of networks within 10% or 1 MB")

@@ -19,7 +19,9 @@ from edgenas.training.views import Augmentation, Views
 @pytest.mark.parametrize("shape", [(24, 72, 1, 1), (96, 40, 1, 1), (16, 8, 3, 3)])
 def test_muon_steps_along_the_orthogonalised_gradient(shape):
     torch.manual_seed(0)
-    weights = [torch.zeros(shape).contiguous(memory_format=torch.channels_last).requires_grad_() for _ in range(2)]
+    weights = [
+        torch.zeros(shape).contiguous(memory_format=torch.channels_last).requires_grad_() for _ in range(2)
+    ]
     gradients = [scale * torch.randn(shape) for scale in (1e-4, 10)]
     for weight, gradient in zip(weights, gradients, strict=True):
         weight.grad = gradient.clone()
@@ -34,8 +36,12 @@ def test_muon_steps_along_the_orthogonalised_gradient(shape):
 def test_a_batch_holds_each_view_cropped_and_flipped():
     pixels = np.random.default_rng(0).integers(0, 256, (5, 40, 40, 3), np.uint8)
     views = Views(ImageSet(pixels, np.zeros(5, int), np.arange(5), 1), 40, Augmentation(upside_down=True), 0)
-    batch = views.batch(np.arange(40), 24) * torch.tensor(STD)[:, None, None] + torch.tensor(MEAN)[:, None, None]
-    for view, row, (top, left, side), flips in zip(batch, views.rows, views._boxes, views._flips, strict=True):
+    batch = (
+        views.batch(np.arange(40), 24) * torch.tensor(STD)[:, None, None] + torch.tensor(MEAN)[:, None, None]
+    )
+    for view, row, (top, left, side), flips in zip(
+        batch, views.rows, views._boxes, views._flips, strict=True
+    ):
         crop = torch.from_numpy(pixels[row, top : top + side, left : left + side] / 255).permute(2, 0, 1)
         expected = functional.interpolate(crop[None], 24, mode="bilinear", antialias=True)[0]
         expected = expected.flip([axis for axis, flipped in zip((2, 1), flips, strict=False) if flipped])

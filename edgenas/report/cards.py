@@ -11,6 +11,7 @@ from edgenas.errors import UserError
 from edgenas.files import reading, storable
 from edgenas.hardware.pricing import Pricer
 from edgenas.messages import command_line, say_once
+from edgenas.report.models import EFFECTS_TITLE
 from edgenas.report.scatter import Role
 from edgenas.runs.folder import RunFolder
 from edgenas.runs.record import Model, Run
@@ -103,7 +104,9 @@ class RunCard:
                 f"The {title}, {model.id}, takes {outline.input_px} px images through "
                 f"{len(outline.blocks)} blocks, in {model.macs / 1e6:.1f}M MACs."
             )
-        return findings
+        if self.run.effects:
+            findings.append(EFFECTS_TITLE)
+        return findings + [str(effect) for effect in self.run.effects]
 
 
 @dataclass(frozen=True)

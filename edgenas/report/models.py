@@ -11,6 +11,8 @@ from edgenas.runs.record import Figures, Model, Run, TableSummary
 from edgenas.runs.validate import Validation
 from edgenas.units import megabytes
 
+EFFECTS_TITLE = "What mattered among the carved children, as estimated from their scores before training and the table's latencies:"
+
 
 def latency_text(latency_ms: float, source: str, extrapolated: bool = False) -> str:
     mark = ", extrapolated" if extrapolated and source != "measured" else ""
@@ -124,9 +126,10 @@ def run_text(run: Run) -> str:
     if run.stock:
         notes.append("The stock networks are the uncut parents; those with few epochs would gain from more.")
     notes += _table_notes(run, run.models)
-    return "\n\n".join(
-        [*(f"{title}\n{_model_grid(models)}" for title, models in sections if models), "\n".join(notes)]
-    )
+    parts = [f"{title}\n{_model_grid(models)}" for title, models in sections if models]
+    if run.effects:
+        parts.append("\n  ".join([EFFECTS_TITLE, *map(str, run.effects)]))
+    return "\n\n".join([*parts, "\n".join(notes)])
 
 
 def export_text(run: Run, files: Sequence[tuple[Model, Path]]) -> str:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgenas.files import Record
 from edgenas.predict.shapley import shap_values
 from edgenas.predict.surrogate import GaussianProcess, Matrix
 from edgenas.predict.trees import ExtraTrees
+from edgenas.runs.record import Effect
 from edgenas.spaces.parent import Parent
 from edgenas.spaces.units import Chain, Unit
 
@@ -23,19 +23,6 @@ class Choice(NamedTuple):
 
     more: str
     amounts: str = ""
-
-
-class Effect(Record):
-    """The mean SHAP value of the third of the candidates with most of a choice, less that of the third with least."""
-
-    choice: str
-    accuracy_points: float
-    latency_pct: float
-
-    def __str__(self) -> str:
-        return (
-            f"{self.choice}: {self.accuracy_points:+.1f} points of accuracy, {self.latency_pct:+.0f}% latency"
-        )
 
 
 def choices_of(chain: Chain, parent: Parent) -> dict[Choice, float]:

@@ -10,9 +10,10 @@ from edgenas.runs.budgets import Limits
 from edgenas.runs.contender import Contender
 from edgenas.runs.finalists import audition, carved, pick_along, train_finalists
 from edgenas.runs.int8_twins import best_twins, in_int8
+from edgenas.runs.record import Effect
 from edgenas.runs.request import Request
 from edgenas.runs.retiming import repriced
-from edgenas.runs.rounds import Family, search_children, useful_range
+from edgenas.runs.rounds import Family, explain_children, search_children, useful_range
 from edgenas.runs.schooling import school
 from edgenas.runs.session import Images, Session
 from edgenas.spaces.carved import INPUT_SIZES_PX, CarvedSpace
@@ -41,6 +42,7 @@ class Outcome:
     finalists: list[Contender]
     stock: list[Contender]
     evaluations: int
+    effects: list[Effect]
 
 
 def search_images(
@@ -55,7 +57,7 @@ def search_images(
     reach = replace(limits, latency_ms=_INT8_REACH * limits.latency_ms) if terms.only_int8 else limits
     families = workers.map(lambda parent: _family(parent, images, reach, terms.only_int8), tuned)
     candidates = search_children(families, teacher.price.latency_ms, images, request, workers, searching)
-    evaluations = len(candidates)
+    evaluations, effects = len(candidates), explain_children(candidates)
     candidates = in_int8(candidates, limits) if terms.only_int8 else candidates
     if not candidates:
         raise UserError(
@@ -79,7 +81,7 @@ def search_images(
     session.announce("training the finalists")
     trained = train_finalists(finalists, lesson, seed, workers, clock)
     stock = {(each.space.parent, each.network.architecture.input_px): each for each in tried + tuned}
-    return Outcome(trained + uncut, list(stock.values()), evaluations)
+    return Outcome(trained + uncut, list(stock.values()), evaluations, effects)
 
 
 def _family(parent: Contender, images: Images, limits: Limits, only_relu: bool) -> Family:

@@ -105,6 +105,19 @@ class TableSummary(Record):
         )
 
 
+class Effect(Record):
+    """The mean SHAP value of the third of the candidates with most of a choice, less that of the third with least."""
+
+    choice: str
+    accuracy_points: float
+    latency_pct: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.choice}: {self.accuracy_points:+.1f} points of accuracy, {self.latency_pct:+.0f}% latency"
+        )
+
+
 class Run(Record):
     format_version: Literal[1, 2]
     id: str
@@ -119,6 +132,8 @@ class Run(Record):
     front: list[Model]
     stock: list[Model]
     over_budget: list[Model]
+    strategy: str = "surrogate"
+    effects: list[Effect] = []
     int8_table: TableSummary | None = None
 
     @model_validator(mode="after")

@@ -12,8 +12,9 @@ from edgenas.hardware.pricing import Price
 from edgenas.predict.child_features import ChildFeatures
 from edgenas.predict.surrogate import Matrix
 from edgenas.runs.budgets import Limits
-from edgenas.runs.explain import Effect, choices_of, explain
+from edgenas.runs.explain import choices_of, explain
 from edgenas.runs.priced_problem import PricedProblem
+from edgenas.runs.record import Effect
 from edgenas.runs.request import Request
 from edgenas.runs.session import Images
 from edgenas.search.aims import Points, Span

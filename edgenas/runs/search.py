@@ -1,6 +1,6 @@
 """`edgenas search`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import uuid4
@@ -17,7 +17,7 @@ from edgenas.runs.budgets import Budgets, Limits
 from edgenas.runs.folder import StoredNetwork, choose_run_path, creating
 from edgenas.runs.precisions import ANY, Precisions, choose_precisions
 from edgenas.runs.profile import profile_target
-from edgenas.runs.record import Outline, Run, TableSummary
+from edgenas.runs.record import Effect, Outline, Run, TableSummary
 from edgenas.runs.request import Request
 from edgenas.runs.results import (
     Result,
@@ -46,6 +46,7 @@ class _Findings:
     evaluations: int
     splits: Splits | None = None
     int8: Lookup | None = None
+    effects: Sequence[Effect] = ()
 
 
 def search(
@@ -71,6 +72,8 @@ def search(
         table=TableSummary.of(findings.lookup),
         space=findings.space,
         seed=request.seed,
+        strategy=request.strategy,
+        effects=list(findings.effects),
         budgets=request.budgets,
         evaluations=findings.evaluations,
         seconds=round(clock.spent_s, 1),
@@ -181,6 +184,7 @@ def _search_images(precisions: Precisions, request: Request, data: str | Path, c
         outcome.evaluations,
         splits,
         int8.lookup if int8 else None,
+        outcome.effects,
     )
 
 
