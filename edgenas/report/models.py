@@ -11,7 +11,9 @@ from edgenas.runs.record import Figures, Model, Run, TableSummary
 from edgenas.runs.validate import Validation
 from edgenas.units import megabytes
 
-EFFECTS_TITLE = "What mattered among the carved children, as estimated from their scores before training and the table's latencies:"
+EFFECTS_TITLE = (
+    "What mattered, estimated from children's scores before training and from the table's latencies:"
+)
 
 
 def latency_text(latency_ms: float, source: str, extrapolated: bool = False) -> str:
