@@ -82,6 +82,20 @@ def test_search_returns_a_trained_timed_front(searched):
     assert len((path / "front.csv").read_text().splitlines()) == 1 + len(front)
 
 
+def test_a_second_search_reuses_the_parents_and_delivers_int8(searched, table_path, shapes):
+    options = [*SMALL, "--precision", "int8", "--strategy", "random", "--minutes", 0.6, "--out", "run", "--json"]
+    outcome = edgenas("search", "--data", shapes, *options)
+    assert "Reusing the parents" in outcome.stderr
+    front = outcome.json["front"]
+    assert {model["precision"] for model in front} == {"int8"}
+    assert max(model["accuracy_pct"] for model in front) > 85
+    validated = edgenas("validate", "run", "--data", shapes, "--json").json
+    assert not validated["warnings"]
+    for model, checked in zip(front, validated["models"], strict=True):
+        assert (checked["accuracy_pct"], checked["precision"]) == (model["accuracy_pct"], "int8")
+        assert "QuantizeLinear" in {node.op_type for node in onnx.load(checked["path"]).graph.node}
+
+
 def test_exports_stand_alone_and_score_what_the_front_says(run, shapes):
     exported = edgenas("export", run, "--json").json["models"]
     for file, model in zip(exported, front_of(run), strict=True):
