@@ -83,7 +83,18 @@ def test_search_returns_a_trained_timed_front(searched):
 
 
 def test_a_second_search_reuses_the_parents_and_delivers_int8(searched, table_path, shapes):
-    options = [*SMALL, "--precision", "int8", "--strategy", "random", "--minutes", 0.6, "--out", "run", "--json"]
+    options = [
+        *SMALL,
+        "--precision",
+        "int8",
+        "--strategy",
+        "random",
+        "--minutes",
+        0.6,
+        "--out",
+        "run",
+        "--json",
+    ]
     outcome = edgenas("search", "--data", shapes, *options)
     assert "Reusing the parents" in outcome.stderr
     front = outcome.json["front"]

@@ -84,4 +84,6 @@ def test_a_float_table_refuses_to_price_int8():
 
 def test_int8_is_refused_where_it_cannot_work():
     assert "--data" in edgenas("search", "--precision", "int8").refusal
+    float_table = REPOSITORY / "tests/released/v1/run/table.json"
+    assert "not int8" in edgenas("search", "--precision", "int8", "--table", float_table).refusal
     assert "does not run int8" in edgenas("profile", "--device", "cuda", "--precision", "int8").refusal

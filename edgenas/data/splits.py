@@ -22,6 +22,7 @@ class Splits:
     train: list[Sample]
     choose: list[Sample]
     test: list[Sample]
+    read_counts: tuple[int, int] | None = None  # of `train` and `choose`, once they have been decoded
 
     @property
     def seen_digests(self) -> list[str]:

@@ -29,6 +29,10 @@ class Settings(Record):
         """These fields alone, out of a device or an identity."""
         return Settings(provider=self.provider, precision=self.precision, threads=self.threads)
 
+    @property
+    def symmetric_int8(self) -> bool:
+        return self.provider == "tensorrt"
+
     def __str__(self) -> str:
         return f"{self.provider} provider, {self.precision}, {self.threads} thread{'s' * (self.threads > 1)}"
 

@@ -121,7 +121,7 @@ def _plan(networks: int, blocks: bool, settings: Settings) -> list[Subject]:
     samples = sample_networks()
     if settings.precision == "int8":
         # Alone, an int8 block would mostly be converting its input and output.
-        samples, blocks = _mostly_int8(samples, settings.provider == "tensorrt"), False
+        samples, blocks = _mostly_int8(samples, settings.symmetric_int8), False
     for network in islice(samples, networks):
         picks = random.choice(len(network.placed), _BLOCKS_PER_NETWORK if blocks else 0, replace=False)
         for subject in (Subject(network), *(Subject(network, network.placed[pick]) for pick in picks)):

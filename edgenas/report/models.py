@@ -159,6 +159,7 @@ def validation_text(validation: Validation) -> str:
         balanced = f", {model.balanced_accuracy_pct:.1f}% balanced" if model.unbalanced else ""
         row = [
             model.path,
+            model.precision,
             "-"
             if model.accuracy_pct is None
             else f"{model.accuracy_pct:.1f}% of {model.test_images}{balanced}",
@@ -179,8 +180,9 @@ def validation_text(validation: Validation) -> str:
         for model in validation.models
         for reason in model.broken_budgets
     ]
-    table = grid(["file", *headers, *["energy\nmeasured now"] * with_energy], rows)
-    return "\n".join([f"Measured on {validation.identity}", table, *validation.warnings, *broken])
+    table = grid(["file", "precision", *headers, *["energy\nmeasured now"] * with_energy], rows)
+    identity = str(validation.identity).replace(f" {validation.identity.precision},", "")
+    return "\n".join([f"Measured on {identity}", table, *validation.warnings, *broken])
 
 
 def estimation_text(estimation: Estimation) -> str:

@@ -72,6 +72,10 @@ class Limits:
             prices, f"{'estimated' if lookup.source == 'estimated' else 'from the table'} for {hardware}"
         )
         least = min(price for price in prices if not budgets.broken_by(*price))
+        return cls.drawn_in(budgets, lookup, least)
+
+    @classmethod
+    def drawn_in(cls, budgets: Budgets, lookup: Lookup, least: Price) -> Self:
         error = lookup.table.error
         latency_margin = max(1 + error.latency_pct / 100, RETEST_MARGIN) * RETEST_MARGIN
         memory_margin = RETEST_MARGIN + (error.memory_pct or 0) / 100
@@ -81,10 +85,6 @@ class Limits:
             max((budgets.max_memory_bytes or inf) / memory_margin, least.memory_bytes),
         )
 
-    def overshoot(self, price: Price) -> tuple[float, float]:
-        """At most 0 where a limit is kept."""
-        latency_ms = min(price.latency_ms, 1e9)  # infinite where a block failed to build
-        return latency_ms / min(self.latency_ms, 1e8) - 1, price.memory_bytes / self.memory_bytes - 1
-
     def allow(self, price: Price) -> bool:
-        return max(self.overshoot(price)) <= 0
+        """A network is infinitely slow where one of its blocks failed to build."""
+        return inf > price.latency_ms <= self.latency_ms and price.memory_bytes <= self.memory_bytes

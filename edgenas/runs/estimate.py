@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from edgenas.errors import UserError
 from edgenas.files import Record, reading
 from edgenas.graph.file import open_onnx
 from edgenas.graph.read import read_work, unpriceable
@@ -37,6 +38,8 @@ class Estimation(Record):
 
 def estimate(paths: Sequence[Path], choice: DeviceChoice) -> Estimation:
     with open_target(choice) as target:
+        if target.device.precision == "int8":
+            raise UserError("Only float models can be estimated. Time an int8 file with `edgenas validate`.")
         lookup = target.require_lookup()
     return Estimation(table=TableSummary.of(lookup), models=[_estimate(path, lookup) for path in paths])
 

@@ -1,7 +1,7 @@
 """A search on the user's images, stage by stage: tune parents, carve children, audition them, train the best."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from edgenas.errors import UserError
 from edgenas.graph.weights import Weights
@@ -54,7 +54,11 @@ def search_images(
 
     session.announce("carving " + " and ".join(dict.fromkeys(each.space.parent.name for each in tuned)))
     searching = clock.part(_SEARCHING_FOR_A_COUNT if request.evaluations else _SEARCHING)
-    reach = replace(limits, latency_ms=_INT8_REACH * limits.latency_ms) if terms.only_int8 else limits
+    reach = (
+        Limits(limits.lookup, _INT8_REACH * limits.latency_ms, _INT8_REACH * limits.memory_bytes)
+        if terms.only_int8
+        else limits
+    )
     families = workers.map(lambda parent: _family(parent, images, reach, terms.only_int8), tuned)
     candidates = search_children(families, teacher.price.latency_ms, images, request, workers, searching)
     evaluations, effects = len(candidates), explain_children(candidates)
@@ -65,7 +69,10 @@ def search_images(
         )
     span = useful_range(candidates, teacher.price.latency_ms, limits, request)
     if terms.bench:
-        candidates = repriced(candidates, pick_along(candidates, span, each=2), limits, terms.bench, clock)
+        candidates, slowdown = repriced(
+            candidates, pick_along(candidates, span, each=2), limits, terms.bench, clock
+        )
+        span = useful_range(candidates, slowdown * teacher.price.latency_ms, limits, request)
 
     session.announce("auditioning")
     chosen = audition(

@@ -1,6 +1,6 @@
 """Finds the input size and the parents that suit the images, and tunes them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import log
 
@@ -54,7 +54,15 @@ def uncut_contender(
     )
 
 
-def can_keep_the_limits(parent: Parent, limits: Limits, images: Images) -> bool:
+def is_in_reach(parent: Network, limits: Limits) -> bool:
+    return _REACH * limits.lookup.price(parent.architecture).latency_ms < limits.latency_ms
+
+
+def cheapest(parents: Iterable[Parent]) -> Parent:
+    return min(parents, key=lambda each: each.chain.lower(2).macs)
+
+
+def _can_keep_the_limits(parent: Parent, limits: Limits, images: Images) -> bool:
     space = CarvedSpace(parent)
     return limits.allow(limits.lookup.price(space.build(space.smallest(), images.train.classes)))
 
@@ -76,7 +84,7 @@ class ParentTuner:
 
     def study_images(self, clock: Clock) -> None:
         """Ask the cheapest parent, untuned, how large the images should be and how they may be flipped."""
-        parent = min(self.weights, key=lambda each: each.chain.lower(2).macs)
+        parent = cheapest(self.weights)
         fitting, held_out = self.images.fitting, self.images.held_out
 
         def network(size_px: int) -> Network:
@@ -100,7 +108,7 @@ class ParentTuner:
         """
         trying = clock.part(trial_share)
         possible = [
-            parent for parent in self.weights if can_keep_the_limits(parent, self.limits, self.images)
+            parent for parent in self.weights if _can_keep_the_limits(parent, self.limits, self.images)
         ]
         parents = possible[: max(2, int(trying.seconds * self.workers.count / _SHORTEST_TRIAL_S))]
         trials = self.workers.share_time(self._trial, parents, [1] * len(parents), trying)
@@ -115,9 +123,7 @@ class ParentTuner:
 
         # A trial is too short to be fair to a large parent, which starts slowly and ends best.
         teacher, others = trials[0], trials[1:] or trials
-        in_reach = [
-            each for each in others if _REACH * each.contender.price.latency_ms < self.limits.latency_ms
-        ]
+        in_reach = [each for each in others if is_in_reach(each.contender.network, self.limits)]
         second = min(in_reach or others, key=lambda each: each.demerit(_DONOR_THRIFT if in_reach else 10))
         first = plan(teacher, self.best_px)
         plans = [

@@ -7,6 +7,7 @@ from edgenas.arch.network import Architecture
 from edgenas.errors import UserError
 from edgenas.graph.write import Precision, network_to_onnx
 from edgenas.hardware.device import Provider
+from edgenas.hardware.terms import block_load, combined
 from edgenas.runs.target import Lookup, Target
 from edgenas.spaces.mobilenet import V3_LARGE
 
@@ -41,12 +42,17 @@ def choose_precisions(target: Target, any_precision: bool, with_images: bool) ->
         if not with_images:
             raise UserError("int8 models are calibrated on your images. Give --data, or another --precision.")
         return Precisions(target, target, only_int8=True)
-    int8 = None
-    if with_images and target.device.runs_int8(settings.provider):
-        int8 = target.at("int8")
-        int8 = int8 if int8.bench or int8.lookup() else None
     floats = [each for each in map(target.at, _FLOATS[settings.provider]) if each.bench or each.lookup()]
-    return Precisions(min(floats, key=_typical_ms) if len(floats) > 1 else (*floats, target)[0], int8)
+    searched = min(floats, key=_typical_ms) if len(floats) > 1 else (*floats, target)[0]
+    int8 = searched.at("int8")
+    possible = with_images and target.device.runs_int8(settings.provider)
+    return Precisions(searched, int8 if possible and (int8.bench or _same_board(searched, int8)) else None)
+
+
+def _same_board(searched: Target, int8: Target) -> bool:
+    """Tables of another board of the family, or another power mode, must not share a front."""
+    wanted = searched.require_lookup().table.identity.model_copy(update={"precision": "int8"})
+    return bool((lookup := int8.lookup()) and lookup.table.identity == wanted)
 
 
 def _typical_ms(target: Target) -> float:
@@ -59,6 +65,10 @@ def _typical_ms(target: Target) -> float:
 
 def fastest_int8(architecture: Architecture, lookup: Lookup) -> Architecture:
     """The table chooses how many of the first blocks stay in float: on few channels, int8 is the slower."""
-    symmetric = lookup.table.identity.provider == "tensorrt"
-    forms = (to_int8(architecture, first, symmetric) for first in range(1, len(architecture.blocks) // 2 + 2))
-    return min(forms, key=lookup.price)
+    symmetric = lookup.table.identity.symmetric_int8
+    forms = [to_int8(architecture, first, symmetric) for first in range(1, len(architecture.blocks) // 2 + 2)]
+    # A short profile may not have met every kind of op.
+    priced = [
+        form for form in forms if not lookup.pricer.unpriced_kinds(combined(map(block_load, form.placed)))
+    ]
+    return min(priced or forms, key=lookup.price)

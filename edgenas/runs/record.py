@@ -51,11 +51,12 @@ class DataSummary(Record):
 
     @classmethod
     def of(cls, source: str | Path, splits: Splits, test_images: int) -> DataSummary:
+        train_images, choose_images = splits.read_counts or (len(splits.train), len(splits.choose))
         return cls(
             source=storable(source),
             labels=splits.labels,
-            train_images=len(splits.train),
-            choose_images=len(splits.choose),
+            train_images=train_images,
+            choose_images=choose_images,
             test_images=test_images,
             training_set=set_digest(splits.seen_digests),
         )

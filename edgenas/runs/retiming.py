@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from edgenas.clock import Clock
 from edgenas.errors import UserError
 from edgenas.graph.write import network_to_onnx
@@ -21,8 +23,11 @@ def repriced(
     limits: Limits,
     bench: Bench,
     clock: Clock,
-) -> list[Candidate]:
-    """Those that still keep the limits. If none would, or the board is away, the table's prices stand."""
+) -> tuple[list[Candidate], float]:
+    """Those that still keep the limits, and the typical correction.
+
+    If none would, or the board is away, the table's prices stand.
+    """
     timed = [each.architecture for each in favourites]
     expected_ms = [each.price.latency_ms if limits.lookup.source == "table" else None for each in favourites]
     try:
@@ -30,7 +35,7 @@ def repriced(
         measured_ms, _ = steady_latencies_ms(bench, names, expected_ms, _SHARE_OF_SEARCH * clock.seconds)
         bench.unload()
     except UserError:
-        return list(candidates)
+        return list(candidates), 1
     latencies_ms = corrected_ms(
         limits.lookup.pricer, timed, measured_ms, [each.architecture for each in candidates]
     )
@@ -38,4 +43,6 @@ def repriced(
         replace(each, price=each.price._replace(latency_ms=float(latency_ms)))
         for each, latency_ms in zip(candidates, latencies_ms, strict=True)
     ]
-    return [each for each in priced if limits.allow(each.price)] or list(candidates)
+    slowdown = float(np.median(latencies_ms / [each.price.latency_ms for each in candidates]))
+    kept = [each for each in priced if limits.allow(each.price)]
+    return (kept, slowdown) if kept else (list(candidates), 1)

@@ -7,7 +7,7 @@ from edgenas.messages import say
 from edgenas.runs.budgets import Limits
 from edgenas.runs.contender import Contender
 from edgenas.runs.parent_cache import Schooling, TunedParent, schooling_key, store_schooling, stored_schooling
-from edgenas.runs.parents import ParentTuner, can_keep_the_limits, uncut_contender
+from edgenas.runs.parents import ParentTuner, cheapest, is_in_reach, uncut_contender
 from edgenas.runs.session import Images, Session
 from edgenas.spaces.parent import Parent
 from edgenas.training.lesson import Lesson, lesson_views, teach
@@ -30,7 +30,9 @@ def school(
     if (
         stored
         and stored.seconds >= _LEAST_SHARE_TO_REUSE * clock.seconds
-        and any(can_keep_the_limits(each.parent, limits, images) for each in stored.parents)
+        and any(
+            is_in_reach(each.network, limits) or each.parent == cheapest(weights) for each in stored.parents
+        )
     ):
         say("Reusing the parents that an earlier search tuned on these images.")
         tuned = workers.map(

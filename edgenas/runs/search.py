@@ -15,7 +15,7 @@ from edgenas.hardware.pricing import Price
 from edgenas.messages import say
 from edgenas.runs.budgets import Budgets, Limits
 from edgenas.runs.folder import StoredNetwork, choose_run_path, creating
-from edgenas.runs.precisions import ANY, Precisions, choose_precisions
+from edgenas.runs.precisions import ANY, Precisions, choose_precisions, fastest_int8
 from edgenas.runs.profile import profile_target
 from edgenas.runs.record import Effect, Outline, Run, TableSummary
 from edgenas.runs.request import Request
@@ -106,11 +106,17 @@ def _nothing_fits(run: Run, path: Path) -> UserError:
     )
 
 
+def _limits(budgets: Budgets, lookup: Lookup, smallest: list[Architecture]) -> Limits:
+    if lookup.table.identity.precision == "int8":
+        smallest = [fastest_int8(each, lookup) for each in smallest]
+    return Limits.within(budgets, lookup, smallest)
+
+
 def _known_limits(target: Target, budgets: Budgets, smallest: list[Architecture]) -> Limits | None:
     """None for a device that is at hand but has no table yet. A budget that nothing meets is refused either way."""
     bench = target.bench
     if lookup := target.lookup() if bench else target.require_lookup():
-        return Limits.within(budgets, lookup, smallest)
+        return _limits(budgets, lookup, smallest)
     if bench and (budgets.max_latency_ms or budgets.max_memory_bytes is not None):
         names = [bench.load(network_to_onnx(each, precision=bench.settings.precision)) for each in smallest]
         latencies_ms, _ = bench.latencies_ms(names, 0.3)
@@ -129,7 +135,7 @@ def _quick_lookup(target: Target, request: Request) -> Lookup:
 
 
 def _profiled_limits(target: Target, request: Request, smallest: list[Architecture]) -> Limits:
-    return Limits.within(request.budgets, _quick_lookup(target, request), smallest)
+    return _limits(request.budgets, _quick_lookup(target, request), smallest)
 
 
 def _search_images(precisions: Precisions, request: Request, data: str | Path, clock: Clock) -> _Findings:
@@ -149,7 +155,8 @@ def _search_images(precisions: Precisions, request: Request, data: str | Path, c
     limits = limits or _profiled_limits(target, request, smallest)
     int8 = limits if precisions.only_int8 else None
     if precisions.int8 and not int8:
-        int8 = replace(limits, lookup=precisions.int8.lookup() or _quick_lookup(precisions.int8, request))
+        int8_lookup = precisions.int8.lookup() or _quick_lookup(precisions.int8, request)
+        int8 = Limits.drawn_in(request.budgets, int8_lookup, Price(0, 0))
     # TensorRT takes up to a minute to build each network.
     quick_bench = None if target.settings.provider == "tensorrt" else target.bench
     with open_session("Searching", clock, images) as session:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edgenas.clock import Clock
@@ -54,6 +54,7 @@ def load_images(splits: Splits, clock: Clock) -> Images:
         f"{len(splits.labels)} classes: {len(train)} images to train on, {len(choose)} to choose on and "
         f"{len(splits.test)} to test on. Training on the {'GPU' if torch_device().type == 'cuda' else 'CPU'}."
     )
+    splits = replace(splits, read_counts=(len(train), len(choose)))
     count = max(int(min(800, max(200, 2 * clock.left_s))), 4 * train.classes)
     return Images(train, both, train.head(count), choose.head(count // 2), finishing_s, splits)
 

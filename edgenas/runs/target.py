@@ -152,6 +152,8 @@ def newest_table(device: Device, overrides: dict[str, Any]) -> Table | None:
     """Of the user's tables for a device that is not at hand; first those with the device's own settings."""
     devices = {each.name: each for each in (device, *map(load_device, device.variants))}
     tables = [each for each in user_tables() if each.device in devices and _agrees(each.identity, overrides)]
+    # A float table can stand in for another, but int8 is never taken unasked.
+    tables = [each for each in tables if (each.identity.precision == "int8") == (device.precision == "int8")]
 
     def preference(table: Table) -> tuple[bool, str]:
         return _agrees(table.identity, devices[table.device].settings.model_dump() | overrides), table.created
@@ -182,6 +184,13 @@ def chosen_device(choice: DeviceChoice) -> Device:
         device = Device(name=table.device, board=[board], **table.identity.settings.model_dump())
     else:
         device = load_device(choice.device or "cpu")
+    if choice.table:
+        of_table = load_table(choice.table).identity.precision
+        wanted = choice.precision or device.precision
+        if (of_table == "int8") != (wanted == "int8"):
+            raise UserError(
+                f"{choice.table} is a table for {of_table}, not {wanted}. Add --precision {of_table}."
+            )
     return _overridden(device, choice.overrides)
 
 
@@ -189,7 +198,7 @@ def _is_at_hand(device: Device, machine: Machine, choice: DeviceChoice) -> bool:
     if device.board or device.name in ("cpu", "cuda") or choice.host:
         return device.is_board(machine.hardware)
     # A file that names no board stands for whatever it was last profiled on.
-    table = newest_table(device, {})
+    table = newest_table(device.model_copy(update={"precision": "fp32"}), {}) or newest_table(device, {})
     return table is None or table.identity.hardware.startswith(machine.hardware)
 
 

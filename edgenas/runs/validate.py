@@ -155,10 +155,10 @@ def _searched_device(choice: DeviceChoice, metadata: Metadata | None) -> DeviceC
 
 def _bench_of(metadata: Metadata | None, bench: Bench, choice: DeviceChoice) -> Bench:
     """A front can mix precisions, and each model then runs at its own."""
-    if choice.precision or not metadata or not metadata.precision:
+    if not metadata or not metadata.precision:
         return bench
-    searched_here = metadata.table.provider == bench.settings.provider
-    return bench.at(metadata.precision) if searched_here or metadata.precision == "int8" else bench
+    as_searched = not choice.precision and metadata.table.provider == bench.settings.provider
+    return bench.at(metadata.precision) if as_searched or metadata.precision == "int8" else bench
 
 
 def _load(bench: Bench, file: OnnxFile) -> str:
@@ -242,7 +242,7 @@ def _differences(metadata: Metadata, identity: Identity, now: Conditions) -> lis
     changes = [
         f"{field.replace('_', ' ')} is {value}, not {getattr(metadata.table, field)}"
         for field, value in identity
-        if value != getattr(metadata.table, field)
+        if value != getattr(metadata.table, field) and (field, value) != ("precision", metadata.precision)
     ]
     if None not in (now.clocks_pinned, then.clocks_pinned) and now.clocks_pinned != then.clocks_pinned:
         changes.append(f"the clocks are {'now' if now.clocks_pinned else 'no longer'} pinned")

@@ -32,6 +32,7 @@ _TEMPERATURE = 2
 _FEATURE_WEIGHT = 3
 # On a CPU, blocks whose maps are this large are not trained: they cost the most and gain the least.
 _FROZEN_PX = 12
+_FROZEN_STRIDE = 8
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,6 @@ class Recipe:
     adam_rate: float = 1e-3
     muon_rate: float = 4e-3
     sizes_px: Sequence[int] = ()
-    frozen_stride: int = 8
     seed: int = 0
 
 
@@ -59,11 +59,11 @@ def fine_tune(network: Network, lesson: Lesson, recipe: Recipe, clock: Clock) ->
     random = np.random.default_rng(recipe.seed)
     sizes_px = recipe.sizes_px or [network.architecture.input_px]
     renormalise(network, views.images)
-    frozen_blocks = _frozen_blocks(network.architecture, recipe.frozen_stride)
+    frozen_blocks = _frozen_blocks(network.architecture)
     prefixes = {size_px: Prefix(network, frozen_blocks, size_px) for size_px in set(sizes_px)}
     trained = _trained_parameters(network, frozen_blocks)
     adapter = _fit_adapter(network, lesson)
-    matrices = [each for each in trained if recipe.muon_rate and suits_muon(each)]
+    matrices = [each for each in trained if suits_muon(each)]
     others = [each for each in trained if not any(each is matrix for matrix in matrices)]
     adam = torch.optim.AdamW(others + ([adapter.weight, adapter.bias] if adapter else []), fused=True)
     muon = Muon(matrices)
@@ -102,10 +102,10 @@ def _shuffled_batches(count: int, random: np.random.Generator) -> Iterator[NDArr
         yield from np.resize(random.permutation(count), (max(1, count // BATCH_SIZE), BATCH_SIZE))
 
 
-def _frozen_blocks(architecture: Architecture, stride: int) -> int:
+def _frozen_blocks(architecture: Architecture) -> int:
     if torch_device().type != "cpu":
         return 0
-    frozen_px = max(_FROZEN_PX, architecture.input_px // stride)
+    frozen_px = max(_FROZEN_PX, architecture.input_px // _FROZEN_STRIDE)
     return sum(accumulate((block.output.height >= frozen_px for block in architecture.placed[:-4]), min))
 
 
