@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import uuid4
 
+from edgenas.allocator import keep_freed_memory
 from edgenas.arch.network import Architecture
 from edgenas.clock import Clock
 from edgenas.data.samples import find_samples
@@ -54,6 +55,7 @@ def search(
 ) -> tuple[Run, Path]:
     """`on_stored` gets the run's folder, even when no model kept the budgets."""
     clock = Clock.from_minutes(request.minutes)
+    keep_freed_memory()
     any_precision = choice.precision == ANY
     with open_target(replace(choice, precision=None) if any_precision else choice) as target:
         path = choose_run_path(request.out, target.device.name)

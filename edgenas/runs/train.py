@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from edgenas.allocator import keep_freed_memory
 from edgenas.clock import Clock
 from edgenas.data.samples import find_samples
 from edgenas.data.splits import split
@@ -27,6 +28,7 @@ def train(
 ) -> Run:
     """Train the picks on `request.data`, and update the front and their exports. Earlier weights are kept."""
     clock = Clock.from_minutes(request.minutes)
+    keep_freed_memory()
     if request.data is None:
         raise UserError("Give --data the images to train on.")
     folder = RunFolder(run_path)

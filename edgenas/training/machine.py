@@ -1,8 +1,6 @@
 """Sets this process up to train: the GPU if torch sees one, otherwise several small jobs side by side."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -11,10 +9,10 @@ from threading import Event
 import torch
 from threadpoolctl import threadpool_limits
 
+from edgenas.allocator import keep_freed_memory
 from edgenas.clock import Clock
 
 _MOST_WORKERS = 4
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -4, -8
 
 _stopping = Event()
 
@@ -71,7 +69,7 @@ def start_workers(on_tick: Callable[[], None] = lambda: None) -> Iterator[Worker
     cores = os.process_cpu_count() or 1
     count = 1 if torch_device().type == "cuda" else min(cores, _MOST_WORKERS)
     threads_before = torch.get_num_threads()
-    _keep_freed_memory()
+    keep_freed_memory()
 
     def prepare_thread() -> None:
         torch.set_num_threads(cores // count)
@@ -86,14 +84,3 @@ def start_workers(on_tick: Callable[[], None] = lambda: None) -> Iterator[Worker
         pool.shutdown(cancel_futures=True)
         _stopping.clear()
         torch.set_num_threads(threads_before)
-
-
-def _keep_freed_memory() -> None:
-    """By default glibc hands each large tensor back to the kernel, and page faults then halve the speed."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
-        libc.mallopt(_M_ARENA_MAX, 1)
-        # Threads that came earlier left arenas of their own, whose 64 MiB heaps heed only this.
-        libc.mallopt(_M_TOP_PAD, 64 << 20)
