@@ -1,6 +1,8 @@
 VENV := .venv
 BIN := $(VENV)/bin
 PYTHON := python$(shell cat .python-version)
+# Or each command that a test starts would compile edgenas again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-together test-alone lint board-python
 
@@ -9,11 +11,11 @@ install: $(VENV)/installed
 $(VENV)/installed: pyproject.toml .python-version
 ifneq ($(shell command -v uv),)
 	uv venv --quiet --seed --allow-existing --python $(PYTHON) $(VENV)
-	uv pip install --quiet --python $(VENV) --upgrade --editable '.[dev]'
+	uv pip install --quiet --compile-bytecode --python $(VENV) --upgrade --editable '.[dev]'
 else
 	@$(PYTHON) -V >/dev/null 2>&1 || { echo "edgenas needs $(PYTHON). Install it, or install uv, which fetches it." >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --no-compile --upgrade --upgrade-strategy eager --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'
 endif
 	touch $@
 

@@ -23,7 +23,7 @@ JETSON = ["search", "--device", "jetson"]
         ([*JETSON, "--data", "nowhere"], "does not exist"),
         ([*JETSON, "--data", "."], "no images"),
         ([*JETSON, "--minutes", "0"], "--minutes"),
-        ([*JETSON, "--precision", "fp8"], "'fp32' or 'fp16'"),
+        ([*JETSON, "--precision", "fp8"], "'fp16' or 'int8'"),
         ([*JETSON, "--data", "digits", "--weights", "."], "mobilenetv3_large_100.ra_in1k.safetensors"),
         (["search", "--device", "raspberry-pi-5"], "edgenas profile --device raspberry-pi-5 --host"),
         (["profile", "--device", "jetson"], "--host USER@BOARD"),
