@@ -216,7 +216,7 @@ def test_a_lost_link_costs_the_timings_but_not_the_models(table_path):
     network = StoredNetwork(next(sample_networks()), {})
     with open_target(DeviceChoice()) as target:
         result = from_table(
-            network, Outline(parent="any", input_px=1, blocks=[], genes=None), target.lookup()
+            network, Outline(parent="any", input_px=1, blocks=[], genes=None), target.lookup(), "fp32"
         )
         target.bench.link.close()
         (kept,) = with_timings([result], target.bench, Clock(1))

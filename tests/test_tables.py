@@ -112,7 +112,7 @@ def first_entry(table):
         (lambda table: first_entry(table).pop("weight_bytes"), "weight_bytes"),
         (lambda table: table["entries"].popitem(), "missing"),
         (lambda table: table["op_ms"].pop("pointwise.macs"), "pointwise.macs"),
-        (lambda table: table.update(format_version=2), "Upgrade"),
+        (lambda table: table.update(format_version=99), "Upgrade"),
     ],
 )
 def test_damaged_table_is_refused(table_path, damage, named):

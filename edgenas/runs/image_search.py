@@ -52,7 +52,7 @@ def search_images(
     tuned, tried, lesson = school(weights, images, limits, seed, session)
     teacher = tuned[0]
 
-    session.announce("carving " + " and ".join(dict.fromkeys(each.space.parent.name for each in tuned)))
+    session.begin("ranking channels")
     searching = clock.part(_SEARCHING_FOR_A_COUNT if request.evaluations else _SEARCHING)
     reach = (
         Limits(limits.lookup, _INT8_REACH * limits.latency_ms, _INT8_REACH * limits.memory_bytes)
@@ -60,6 +60,7 @@ def search_images(
         else limits
     )
     families = workers.map(lambda parent: _family(parent, images, reach, terms.only_int8), tuned)
+    session.begin("carving " + " and ".join(dict.fromkeys(each.space.parent.name for each in tuned)))
     candidates = search_children(families, teacher.price.latency_ms, images, request, workers, searching)
     evaluations, effects = len(candidates), explain_children(candidates)
     candidates = in_int8(candidates, limits) if terms.only_int8 else candidates
@@ -74,7 +75,7 @@ def search_images(
         )
         span = useful_range(candidates, slowdown * teacher.price.latency_ms, limits, request)
 
-    session.announce("auditioning")
+    session.begin("auditioning")
     chosen = audition(
         candidates, span, lesson.only(images.train), images, seed, workers, clock.part(_AUDITIONING)
     )
@@ -85,7 +86,7 @@ def search_images(
     uncut = [teacher] if unbeaten and not terms.only_int8 and limits.allow(teacher.price) else []
 
     # Nothing is chosen after this, so the images held out for choosing can now be learnt from.
-    session.announce("training the finalists")
+    session.begin("training the finalists")
     trained = train_finalists(finalists, lesson, seed, workers, clock)
     stock = {(each.space.parent, each.network.architecture.input_px): each for each in tried + tuned}
     return Outcome(trained + uncut, list(stock.values()), evaluations, effects)

@@ -24,11 +24,12 @@ def in_int8(candidates: Sequence[Candidate], limits: Limits) -> list[Candidate]:
 
 
 def best_twins(candidates: Sequence[Candidate], limits: Limits) -> list[Candidate]:
-    # Both sides of a ratio come from one table, so a busy spell in either profile cancels out.
+    """Those that gain most. A busy spell in one profile must not pass for a gain, so both tables must show it."""
     gains = {
-        twin: limits.lookup.price(candidate.architecture).latency_ms / twin.price.latency_ms
+        twin: min(candidate.price, limits.lookup.price(candidate.architecture)).latency_ms
+        / twin.price.latency_ms
         for candidate in candidates
         for twin in in_int8([candidate], limits)
     }
     worthwhile = [twin for twin, gain in gains.items() if gain >= _LEAST_GAIN]
-    return sorted(worthwhile, key=lambda twin: twin.score.error)[:_MOST_TWINS]
+    return sorted(worthwhile, key=lambda twin: -gains[twin])[:_MOST_TWINS]

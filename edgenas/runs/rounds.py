@@ -61,19 +61,27 @@ class Family(PricedProblem[CarvedSpace]):
         return np.array([self.describe(genes) for genes in population])
 
     def seeds(self, random: np.random.Generator, count: int) -> Genes:
-        return np.array([*(self.allocation(random) for _ in range(count - 1)), self.space.smallest()])
+        """Evenly from frugal to lavish, since mutation alone seldom widens a whole network."""
+        ambitions = random.permutation(np.arange(count - 1) + random.random(count - 1)) / max(count - 1, 1)
+        return np.array([*(self.allocation(each, random) for each in ambitions), self.space.smallest()])
 
     def price(self, genes: Genes) -> Price:
         return self.limits.lookup.price(self.space.build(genes, self.donor.images.classes))
 
-    def allocation(self, random: np.random.Generator) -> Genes:
-        """A random outline, its widths spent where they pay; made smaller until it keeps the limits."""
+    def allocation(self, ambition: float, random: np.random.Generator) -> Genes:
+        """An outline that grows with `ambition`, from 0 to 1, its widths spent where they pay.
+
+        It is made smaller until it keeps the limits.
+        """
         space = self.space
         genes = space.option_counts - 1
-        genes[space.SIZE] = random.integers(len(space.sizes_px), size=2).max()
-        genes[space.DEPTH] = random.integers(len(space.depths) // 3, len(space.depths), size=2).max()
-        space.unit_genes(genes)[:, 1:] *= random.random(3) < 0.7
-        thrift = float(np.exp(random.uniform(log(0.06), log(0.9))))
+        largest = len(space.sizes_px) - 1
+        genes[space.SIZE] = np.clip(round(random.normal((0.25 + 0.6 * ambition) * largest, 1)), 0, largest)
+        genes[space.DEPTH] = random.integers(
+            len(space.depths) // 3, len(space.depths), size=2 + round(4 * ambition)
+        ).max()
+        space.unit_genes(genes)[:, 1:] *= random.random(3) < 0.5 + 0.5 * ambition
+        thrift = float(np.exp(random.normal(np.interp(ambition, [0, 1], np.log([0.6, 0.05])), 0.4)))
         for _ in range(12):
             genes = self._spend_width(space.canonical(genes), thrift)
             if self.limits.allow(self.price(genes)):

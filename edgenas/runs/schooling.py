@@ -41,11 +41,12 @@ def school(
         )
         return tuned, [], stored.lesson
 
-    session.announce("tuning parents")
+    session.begin("tuning parents")
     tuner = ParentTuner(weights, images, limits, seed, session)
     tuner.study_images(clock.part(_STUDYING))
     tuned, tried = tuner.tune(_TRIAL_SHARE_OF_TUNING, clock.part(_TUNING))
     tuned.sort(key=lambda each: each.score.error)
+    session.begin("asking the teachers")
     # Two parents together teach far better than the better one alone.
     shares = {each.network: each.score.error**-2 for each in tuned}
     lesson = teach(shares, lesson_views(images.both, tuner.augmentation, seed), workers, clock)

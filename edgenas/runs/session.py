@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from edgenas.allocator import release_freed_memory
 from edgenas.clock import Clock
 from edgenas.data.image_set import ImageSet, full_size_decoding_s, load_sets, with_affordable_test
 from edgenas.data.splits import Splits
@@ -37,7 +38,7 @@ class Images:
 class Session:
     workers: Workers
     clock: Clock
-    announce: Callable[[str], object]
+    begin: Callable[[str], object]
 
 
 def load_parents(parents: Iterable[Parent], folder: Path | None) -> dict[Parent, Weights]:
@@ -70,6 +71,10 @@ def open_session(title: str, clock: Clock, images: Images) -> Iterator[Session]:
         def tick() -> None:
             bar.update(min(clock.spent_s, clock.seconds) - bar.n)
 
+        def begin(stage: str) -> None:
+            bar.set_postfix_str(stage)
+            release_freed_memory()
+
         with start_workers(tick) as workers:
-            yield Session(workers, clock, bar.set_postfix_str)
+            yield Session(workers, clock, begin)
         bar.update(clock.seconds - bar.n)
