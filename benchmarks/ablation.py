@@ -84,7 +84,7 @@ def main(data: Path, out: Path, minutes: float = 5, seed: int = 0, variant: list
                 with open_target(choice) as target:
                     macs_table(target.require_lookup()).save(path)
                 choice = replace(choice, table=path)
-                changes.enter_context(patch.object(image_search, "repriced", lambda found, *_: found))
+                changes.enter_context(patch.object(image_search, "repriced", lambda found, *_: (found, 1)))
             elif name == "uniform":
                 changes.enter_context(patch.object(image_search, "search_children", uniform_children))
             elif name != "full":

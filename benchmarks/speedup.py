@@ -1,20 +1,24 @@
 """How many times faster a run's front is than the stock front, at equal accuracy.
 
-    python -m benchmarks.speedup DATA STOCK RUN ...
+    python -m benchmarks.speedup DATA STOCK RUN ... [--plot FILE.png]
 
 DATA holds images that no run was given. STOCK is what `benchmarks.stock` wrote. All files are timed together.
 """
 
 from collections import defaultdict
+from itertools import chain, repeat
 from pathlib import Path
 from statistics import fmean, geometric_mean
 
 import numpy as np
 import typer
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 from sklearn.isotonic import isotonic_regression
 
 from edgenas.report.grid import grid
 from edgenas.runs.export import export
+from edgenas.runs.folder import RunFolder
 from edgenas.runs.target import DeviceChoice
 from edgenas.runs.validate import validate
 from edgenas.search.front import non_dominated
@@ -45,7 +49,23 @@ def speedups(ours: list[Point], stock: list[Point]) -> list[float]:
     return ratios
 
 
-def main(data: Path, stock: Path, runs: list[Path]) -> None:
+def draw(fronts: dict[str, list[Point]], path: Path) -> None:
+    figure = Figure(figsize=(7, 4), dpi=110, layout="constrained")
+    axes = figure.subplots()
+    for (name, points), style in zip(fronts.items(), chain(["ks--"], repeat("o-")), strict=False):
+        axes.plot(*np.array(sorted(points)).T, style, label=name)
+    axes.set(
+        xscale="log", xlabel="Latency in ms, measured on one CPU thread", ylabel="Accuracy in %, measured"
+    )
+    axes.xaxis.set(
+        major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter()
+    )
+    axes.grid(alpha=0.3)
+    axes.legend(loc="lower right")
+    figure.savefig(path)
+
+
+def main(data: Path, stock: Path, runs: list[Path], plot: Path | None = None) -> None:
     stock_files = sorted(stock.glob("*.onnx"))
     run_files = {run: [path for model, path in export(run) if model.trained] for run in runs}
     paths = stock_files + [path for files in run_files.values() for path in files]
@@ -64,6 +84,12 @@ def main(data: Path, stock: Path, runs: list[Path]) -> None:
         for name, (ms, pct) in sorted(means.items(), key=lambda item: item[1])
     ]
     print(grid(["stock", "seeds", "ms", "%", "front"], rows))
+    if plot:
+        searched = {
+            f"edgenas, seed {RunFolder(run).read().seed}": [point_of[path] for path in files]
+            for run, files in run_files.items()
+        }
+        draw({"Stock front": front} | searched, plot)
     front_ms, front_pct = np.array(front).T
     for run, files in run_files.items():
         ours = [point_of[path] for path in files]

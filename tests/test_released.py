@@ -1,6 +1,7 @@
 """What a release wrote opens, whole, for ever."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,26 @@ def resumed_journal(text):
 
 def test_run_opens_whole():
     assert holds(RunFolder(RELEASED / "run").read().model_dump(), stored("run/front.json"))
+
+
+def test_run_of_format_2_opens_whole_and_exports_its_int8_model(tmp_path):
+    path = shutil.copytree(RELEASED.with_name("v2") / "run", tmp_path / "run")
+    folder = RunFolder(path)
+    assert holds(folder.read().model_dump(), json.loads((path / "front.json").read_text()))
+    assert holds(
+        folder.read_table(int8=True).model_dump(), json.loads((path / "table-int8.json").read_text())
+    )
+    images = draw_shapes(tmp_path / "val", 10, seed=1)
+    (model,) = validate([path], DeviceChoice(), images, timing_s=0.05).models
+    assert model.precision == "int8"
+    assert model.accuracy_pct == pytest.approx(model.predicted.accuracy_pct, abs=4)
+
+
+def test_models_of_format_1_have_their_runs_precision(released_run):
+    run = stored("run/front.json")
+    run["identity"]["precision"] = "fp16"
+    (released_run / "front.json").write_text(json.dumps(run))
+    assert [model.precision for model in RunFolder(released_run).read().models] == ["fp16"]
 
 
 def test_table_opens_whole_and_prices_as_it_did():

@@ -23,7 +23,7 @@ from edgenas.messages import listing, progress, say, say_once
 
 _LARGEST_SIDE_PX = 224
 _SMALLEST_SIDE_PX = 32
-_MOST_BYTES = 1 << 30
+_MOST_BYTES = 750_000_000  # with what training takes, a search then stays under 4 GB
 _SHARD_BYTES = 16 << 20
 # Each holds a whole photograph or two.
 _DECODERS = min(os.process_cpu_count() or 1, 8)
@@ -95,7 +95,7 @@ def load_sets(
 ) -> list[ImageSet]:
     """One set for each group, then one that joins them all. They share their pixels.
 
-    Decoding stops when the `clock` runs out, or at 1 GiB. What was read by then is balanced across the classes.
+    Decoding stops when the `clock` runs out, or at 750 MB. What was read by then is balanced across the classes.
     """
     samples = [sample for group in groups for sample in group]
     side_px = _typical_side_px(samples)
@@ -110,7 +110,7 @@ def load_sets(
     read, in_time = _fill(pixels, queue, too_late)
     if not in_time or len(queue) < len(samples):
         reason = (
-            f"at {side_px} px, more would not fit in 1 GiB"
+            f"at {side_px} px, more would not fit in 750 MB"
             if in_time
             else "reading more would take too much of --minutes"
         )
