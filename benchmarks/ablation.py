@@ -19,15 +19,15 @@ import typer
 from edgenas.clock import Clock
 from edgenas.hardware.table import Table
 from edgenas.runs import image_search
+from edgenas.runs.carved_family import CarvedFamily
 from edgenas.runs.request import Request
-from edgenas.runs.rounds import Candidate, Family, evaluate
+from edgenas.runs.rounds import Candidate, Scorer
 from edgenas.runs.search import search
-from edgenas.runs.session import Images
+from edgenas.runs.session import Session
 from edgenas.runs.target import DeviceChoice, Lookup, open_target
 from edgenas.spaces.carved import CarvedSpace
+from edgenas.spaces.genes import Genes
 from edgenas.spaces.mobilenet import V3_LARGE
-from edgenas.spaces.space import Genes
-from edgenas.training.machine import Workers
 
 VARIANTS = ["full", "nsga2", "random", "macs", "uniform"]
 
@@ -60,16 +60,16 @@ def scaled(space: CarvedSpace, size_px: int, share: float) -> Genes:
 
 
 def uniform_children(
-    families: Sequence[Family], _ms: float, images: Images, _request: Request, workers: Workers, clock: Clock
+    families: Sequence[CarvedFamily], _reach: float, _request: Request, session: Session, clock: Clock
 ) -> list[Candidate]:
     jobs = [
         (family, scaled(family.space, size_px, share))
         for family in families
         for size_px, share in product(family.space.sizes_px[1:-1], (0.25, 0.35, 0.5, 0.7))
     ]
-    order = np.random.default_rng(0).permutation(len(jobs))
-    found = workers.map(lambda index: evaluate(*jobs[index], images) if clock.left_s else None, order)
-    return [each for each in found if each]
+    scorer = Scorer("uniform widths", families, session)
+    scorer([jobs[index] for index in np.random.default_rng(0).permutation(len(jobs))], clock)
+    return scorer.candidates
 
 
 def main(data: Path, out: Path, minutes: float = 5, seed: int = 0, variant: list[str] = VARIANTS) -> None:
@@ -86,7 +86,7 @@ def main(data: Path, out: Path, minutes: float = 5, seed: int = 0, variant: list
                 choice = replace(choice, table=path)
                 changes.enter_context(patch.object(image_search, "repriced", lambda found, *_: (found, 1)))
             elif name == "uniform":
-                changes.enter_context(patch.object(image_search, "search_children", uniform_children))
+                changes.enter_context(patch.object(image_search, "search_families", uniform_children))
             elif name != "full":
                 request = replace(request, strategy=name)
             print(search(choice, request)[1], flush=True)

@@ -15,12 +15,12 @@ from edgenas.hardware.table import load_table
 from edgenas.spaces.carved import CarvedSpace
 from edgenas.spaces.catalogue import BENCHMARK_SPACES
 from edgenas.spaces.mobilenet import V3_LARGE
-from edgenas.spaces.space import Space
+from edgenas.spaces.space import CodedSpace
 
 
 def main(table: Path, networks: int = 100_000) -> None:
     pricer, random = Pricer(load_table(table)), np.random.default_rng(0)
-    spaces: dict[str, Space] = {V3_LARGE.name: CarvedSpace(V3_LARGE), **BENCHMARK_SPACES}
+    spaces: dict[str, CodedSpace] = {V3_LARGE.name: CarvedSpace(V3_LARGE), **BENCHMARK_SPACES}
     for name, space in spaces.items():
         population = np.array([space.sample(random) for _ in range(networks)])
         gather = Gather(pricer, space, 10)

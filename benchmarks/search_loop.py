@@ -16,9 +16,9 @@ from edgenas.runs.predicted_search import PredictedProblem
 from edgenas.runs.target import DeviceChoice, open_target
 from edgenas.search.aims import Hypervolume
 from edgenas.search.nsga2 import evolve
+from edgenas.spaces.genes import Genes
 from edgenas.spaces.once_for_all import OnceForAll
 from edgenas.spaces.parent import IMAGENET_CLASSES
-from edgenas.spaces.space import Genes
 
 _POPULATION = 64
 

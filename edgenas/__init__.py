@@ -9,27 +9,41 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from edgenas.api import load_module, search, train
+    from edgenas.api import design, grow, load_module, search, train
+    from edgenas.arch.network import BlockBuilder
     from edgenas.data.dataset import save_dataset
     from edgenas.errors import UserError
     from edgenas.report.write import write_report
     from edgenas.runs.budgets import Budgets
+    from edgenas.runs.design import Study
     from edgenas.runs.estimate import estimate
     from edgenas.runs.export import export
+    from edgenas.runs.grow import GrowthPlan
     from edgenas.runs.profile import profile
     from edgenas.runs.request import Request
     from edgenas.runs.target import DeviceChoice
     from edgenas.runs.validate import validate
+    from edgenas.spaces.catalogue import register_space
+    from edgenas.spaces.genes import Gene
+    from edgenas.spaces.scratch import ScratchSpace
 
 __all__ = [
+    "BlockBuilder",
     "Budgets",
     "DeviceChoice",
+    "Gene",
+    "GrowthPlan",
     "Request",
+    "ScratchSpace",
+    "Study",
     "UserError",
+    "design",
     "estimate",
     "export",
+    "grow",
     "load_module",
     "profile",
+    "register_space",
     "save_dataset",
     "search",
     "train",
@@ -38,10 +52,16 @@ __all__ = [
 ]
 
 _MODULE_OF = {
-    **dict.fromkeys(("load_module", "search", "train"), "api"),
+    **dict.fromkeys(("design", "grow", "load_module", "search", "train"), "api"),
     **{name: f"runs.{name}" for name in ("estimate", "export", "profile", "validate")},
     "save_dataset": "data.dataset",
     "write_report": "report.write",
+    "register_space": "spaces.catalogue",
+    "BlockBuilder": "arch.network",
+    "Gene": "spaces.genes",
+    "ScratchSpace": "spaces.scratch",
+    "GrowthPlan": "runs.grow",
+    "Study": "runs.design",
     "Budgets": "runs.budgets",
     "DeviceChoice": "runs.target",
     "Request": "runs.request",

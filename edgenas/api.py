@@ -5,9 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edgenas.errors import UserError
+from edgenas.runs import design as designing
+from edgenas.runs import grow as growing
 from edgenas.runs import search as searching
 from edgenas.runs import train as training
+from edgenas.runs.design import Study
+from edgenas.runs.design_record import Design
 from edgenas.runs.folder import RunFolder, picked
+from edgenas.runs.grow import GrowthPlan
 from edgenas.runs.record import Run
 from edgenas.runs.request import Request
 from edgenas.runs.target import DeviceChoice
@@ -37,9 +42,19 @@ def train(
     python: str | None = None,
 ) -> Run:
     """Train the picks on `request.data`, and update the front, their exports and the report."""
-    run = training.train(run_path, request, picks, host, python)
-    _report_on(run_path)
-    return run
+    return training.train(run_path, request, picks, host, python, on_stored=_report_on)
+
+
+def grow(choice: DeviceChoice, request: Request, plan: GrowthPlan | None = None) -> tuple[Run, Path]:
+    """Grow networks by Petridish, and store the gallery as a run with its report."""
+    return growing.grow(choice, request, plan or GrowthPlan(), on_stored=_report_on)
+
+
+def design(choice: DeviceChoice | None, request: Request, study: Study) -> tuple[Design, Path]:
+    """Judge spaces by their populations, and narrow the best. Gives the findings and the folder with the plots."""
+    from edgenas.report.design import write_plots
+
+    return designing.design(choice, request, study, on_found=write_plots)
 
 
 def load_module(run_path: Path, pick: str) -> Network:

@@ -24,6 +24,9 @@ class Clock:
     def left_s(self) -> float:
         return max(0.0, self.seconds - self.spent_s)
 
+    def at_most(self, seconds: float) -> Clock:
+        return Clock(min(seconds, self.left_s))
+
     def part(self, share: float) -> Clock:
         """A share of what is left."""
         return Clock(share * self.left_s)

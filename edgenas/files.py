@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO, TextIOWrapper
+from itertools import count
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -46,6 +47,11 @@ def write_atomically(path: Path, content: bytes | str) -> None:
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def numbered_paths(path: Path) -> Iterator[Path]:
+    """`run`, `run-2`, `run-3` and so on."""
+    return (path.with_name(f"{path.name}-{number}") if number > 1 else path for number in count(1))
 
 
 def check_writable(folder: Path) -> None:

@@ -7,6 +7,7 @@ from edgenas.errors import UserError
 _NUMBER_AND_UNIT = re.compile(r"\s*+((?>\d+\.?\d*(?:e[-+]?\d+)?|\.\d+))\s*+(\S*+)\s*", re.IGNORECASE)
 _MILLISECONDS = {"": 1, "ms": 1, "msec": 1, "s": 1e3, "sec": 1e3, "us": 1e-3, "µs": 1e-3, "μs": 1e-3}
 _RATES = ("fps", "hz")
+_COUNTS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9}
 _BYTES = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 
@@ -25,6 +26,11 @@ def parse_latency_ms(text: str) -> float:
 def parse_bytes(text: str) -> int:
     number, unit = _split(text, set(_BYTES), "an amount of memory", "20MB or 20MiB")
     return round(number * _BYTES[unit])
+
+
+def parse_count(text: str) -> float:
+    number, unit = _split(text, set(_COUNTS), "a count", "500k, 10M or 0.4G")
+    return number * _COUNTS[unit]
 
 
 def parse_percent(text: str) -> float:

@@ -1,9 +1,10 @@
 """What a runtime has to do for one op. Our own graphs and foreign ONNX files both reduce to this."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from edgenas.arch import ops
-from edgenas.arch.network import FLOAT_BYTES, PlacedBlock
+from edgenas.arch.network import FLOAT_BYTES, Architecture, PlacedBlock
 from edgenas.arch.ops import Shape
 
 
@@ -60,3 +61,19 @@ def work_of(placed: PlacedBlock) -> list[Work]:
         is_conv.append(isinstance(op, ops.Conv) or (isinstance(op, ops.Add) and after_conv))
         is_rounded.append(int8)
     return work
+
+
+def training_effort(architecture: Architecture) -> float:
+    """Roughly what one training image costs, in the MACs of a dense convolution."""
+    return sum(map(_block_effort, architecture.placed))
+
+
+@lru_cache(maxsize=20_000)
+def _block_effort(placed: PlacedBlock) -> float:
+    # Filters that read few channels run far below a CPU's peak, and each op also pays for its maps and its call.
+    return sum(
+        work.macs * (1 + (work.groups > 1) * 16 * work.groups / work.source.channels)
+        + 50 * work.output.elements
+        + 15_000
+        for work in work_of(placed)
+    )

@@ -5,7 +5,7 @@ from io import TextIOWrapper
 
 import typer
 
-from edgenas.cli import bench, cache, devices, models
+from edgenas.cli import bench, cache, devices, models, shaping
 from edgenas.errors import UserError
 from edgenas.messages import say
 
@@ -21,6 +21,8 @@ for command in (
     devices.doctor,
     devices.profile,
     models.search,
+    shaping.grow,
+    shaping.design,
     models.train,
     models.export,
     models.report,

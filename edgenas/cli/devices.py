@@ -8,6 +8,7 @@ from typer import Option
 
 from edgenas.cli import options
 from edgenas.cli.options import show
+from edgenas.errors import unknown_name
 from edgenas.messages import command_line
 
 
@@ -20,13 +21,22 @@ def devices(as_json: options.Json = False) -> None:
     show(as_json, {"devices": [each.model_dump() for each in listed]}, devices_text(listed))
 
 
-def spaces(as_json: options.Json = False) -> None:
+def spaces(
+    name: Annotated[
+        str | None, typer.Argument(help="Show the keys that a file can narrow this space by.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
     """List the search spaces."""
-    from edgenas.report.devices import spaces_text
+    from edgenas.report.devices import keys_text, spaces_text
     from edgenas.runs.listing import list_spaces
 
     listed = list_spaces()
-    show(as_json, {"spaces": [each.model_dump() for each in listed]}, spaces_text(listed))
+    if name is not None and not (named := [each for each in listed if each.name == name]):
+        raise unknown_name("space", name, [each.name for each in listed])
+    listed = listed if name is None else named
+    text = spaces_text(listed) if name is None else keys_text(listed[0])
+    show(as_json, {"spaces": [each.model_dump() for each in listed]}, text)
 
 
 def doctor(

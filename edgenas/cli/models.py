@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from edgenas.runs.record import Run
 
 
-def _show_run(run: Run, path: Path, as_json: bool) -> None:
+def show_run(run: Run, path: Path, as_json: bool) -> None:
     from edgenas.report.models import run_text
 
     trained = any(model.trained for model in run.front)
@@ -31,15 +31,22 @@ def _show_run(run: Run, path: Path, as_json: bool) -> None:
 def search(
     device: options.Device = None,
     data: options.Data = None,
-    space: Annotated[str | None, Option(help="A name from `edgenas spaces`.")] = None,
+    space: Annotated[
+        str | None, Option(help="A name from `edgenas spaces`, or a TOML file that narrows one.")
+    ] = None,
+    method: Annotated[
+        str | None, Option(help="For a space with no parent: train, supernet or darts.")
+    ] = None,
     max_latency: options.MaxLatency = None,
     max_memory: options.MaxMemory = None,
     min_accuracy: options.MinAccuracy = None,
-    minutes: Annotated[float, Option(help="The whole run's time.")] = 14,
+    objective: options.Objectives = None,
+    minutes: options.Minutes = 14,
     evaluations: Annotated[int | None, Option(help="Score this many candidates, time allowing.")] = None,
     strategy: Annotated[str, Option(help=f"One of {', '.join(STRATEGY_NAMES)}.")] = DEFAULT_STRATEGY,
     seed: options.Seed = 0,
-    out: Annotated[Path | None, Option(metavar="RUN", help="A new folder. Default: runs/DEVICE.")] = None,
+    out: options.RunOut = None,
+    cluster: options.Cluster = None,
     weights: options.Weights = None,
     table: options.Table = None,
     host: options.Host = None,
@@ -56,8 +63,21 @@ def search(
     from edgenas.runs.target import DeviceChoice
 
     budgets = Budgets.parse(max_latency, max_memory, min_accuracy)
-    request = Request(data, space, budgets, minutes, evaluations, seed, weights, out, strategy)
-    _show_run(
+    request = Request(
+        data,
+        space,
+        budgets,
+        minutes,
+        evaluations,
+        seed,
+        weights,
+        out,
+        strategy,
+        method,
+        objective or (),
+        cluster,
+    )
+    show_run(
         *search(DeviceChoice(device, host, python, provider, precision, threads, table), request), as_json
     )
 
@@ -79,7 +99,7 @@ def train(
     from edgenas.runs.request import Request
 
     request = Request(data, minutes=minutes, seed=seed, weights=weights)
-    _show_run(train(run, request, [*(picks or ()), *(more_picks or ())], host, python), run, as_json)
+    show_run(train(run, request, [*(picks or ()), *(more_picks or ())], host, python), run, as_json)
 
 
 def export(

@@ -34,6 +34,13 @@ Picks = Annotated[
 MorePicks = Annotated[
     list[str] | None, typer.Argument(hidden=True, metavar="")
 ]  # so that `--pick m1 m2` works
+Minutes = Annotated[float, Option(help="The whole run's time, counted across resumes.")]
+RunOut = Annotated[
+    Path | None,
+    Option(metavar="RUN", help="A new folder, or one where this command stopped. Default: runs/DEVICE."),
+]
+Objectives = Annotated[list[str] | None, Option(help="Also keep `size` or `macs` low. It can be repeated.")]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS|local", help="Score and train on a Ray cluster.")]
 Seed = Annotated[int, Option(help="Seeds the random choices; it never moves an image between splits.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 

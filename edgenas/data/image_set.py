@@ -40,6 +40,7 @@ class ImageSet:
     all_labels: NDArray[np.int64]
     rows: NDArray[np.int64]
     classes: int
+    all_digests: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -52,8 +53,12 @@ class ImageSet:
     def labels(self) -> NDArray[np.int64]:
         return self.all_labels[self.rows]
 
+    @property
+    def digests(self) -> list[str]:
+        return [self.all_digests[row] for row in self.rows]
+
     def subset(self, positions: slice | NDArray[np.int64]) -> ImageSet:
-        return ImageSet(self.pixels, self.all_labels, self.rows[positions], self.classes)
+        return replace(self, rows=self.rows[positions])
 
     def head(self, count: int) -> ImageSet:
         """The first `count`, taking the classes in turn so that rare ones are among them."""
@@ -91,14 +96,14 @@ def read_each[T](
 
 
 def load_sets(
-    groups: Sequence[Sequence[Sample]], labels: Sequence[str], clock: Clock | None = None
+    groups: Sequence[Sequence[Sample]], labels: Sequence[str], clock: Clock | None = None, side_px: int = 0
 ) -> list[ImageSet]:
     """One set for each group, then one that joins them all. They share their pixels.
 
     Decoding stops when the `clock` runs out, or at 750 MB. What was read by then is balanced across the classes.
     """
     samples = [sample for group in groups for sample in group]
-    side_px = _typical_side_px(samples)
+    side_px = side_px or _typical_side_px(samples)
     turns = _turns(groups)
     queue = sorted(samples, key=lambda sample: (turns[sample.digest], sample.digest))
     del queue[_MOST_BYTES // (3 * side_px**2) :]
@@ -120,7 +125,10 @@ def load_sets(
     numbers = np.array([number_of[sample.label] for sample in read], np.int64)
     row_of = {sample.digest: row for row, sample in enumerate(read)}
     rows = [[row_of[each.digest] for each in group if each.digest in row_of] for group in (*groups, samples)]
-    sets = [ImageSet(pixels[: len(read)], numbers, np.array(each, np.int64), len(labels)) for each in rows]
+    sets = [
+        ImageSet(pixels[: len(read)], numbers, np.array(each, np.int64), len(labels), [*row_of])
+        for each in rows
+    ]
     if not all(sets) or len(np.unique(sets[0].labels)) < 2:
         raise UserError("Too few of the images could be read. Replace the files named above.")
     if unread := sorted({sample.label for sample in groups[0]} - {labels[each] for each in sets[0].labels}):

@@ -1,5 +1,6 @@
 """Finds labelled images, in a folder or in the embedded digits."""
 
+import atexit
 import hashlib
 import os
 from collections.abc import Callable
@@ -8,16 +9,21 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import batched, chain
 from pathlib import Path
+from shutil import rmtree
+from tempfile import mkdtemp
 from unicodedata import normalize
 
 import numpy as np
 from PIL import Image
 
+from edgenas.data.dataset import Dataset, save_dataset
 from edgenas.data.decode import open_upright, shorter_side_px
 from edgenas.data.walk import Walk, is_image_name, subfolders
 from edgenas.errors import UserError
 from edgenas.files import storable
 from edgenas.messages import listing, say
+
+type Data = str | Path | Dataset
 
 DIGITS = "digits"
 _TRAIN_NAMES = ("train", "training")
@@ -43,7 +49,15 @@ class Collection:
     test: list[Sample]
 
 
-def find_samples(data: str | Path) -> Collection:
+def source_name(data: Data | None) -> str:
+    return str(data) if isinstance(data, str | Path) else "a torch Dataset"
+
+
+def find_samples(data: Data) -> Collection:
+    if not isinstance(data, str | Path):
+        scratch = mkdtemp(prefix="edgenas-")
+        atexit.register(rmtree, scratch, ignore_errors=True)
+        data = save_dataset(data, Path(scratch, "images"))
     if data == DIGITS:
         return Collection(_digits(), [])
     root = Path(data)

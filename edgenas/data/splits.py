@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from edgenas.data.samples import Collection, Sample
 from edgenas.errors import UserError
@@ -23,6 +23,22 @@ class Splits:
     choose: list[Sample]
     test: list[Sample]
     read_counts: tuple[int, int] | None = None  # of `train` and `choose`, once they have been decoded
+
+    @property
+    def digest(self) -> str:
+        """Of every image, with its label and its part."""
+        parts = enumerate((self.train, self.choose, self.test))
+        return set_digest(
+            f"{each.digest} {part} {each.label}\n" for part, samples in parts for each in samples
+        )
+
+    def unseen_by(self, digests: set[str]) -> Splits:
+        """What an earlier training saw can no longer test anything."""
+        if not (test := [sample for sample in self.test if sample.digest not in digests]):
+            raise UserError(
+                "This run has already trained on all of these test images. Put new ones in a val/ folder."
+            )
+        return replace(self, test=test)
 
     @property
     def seen_digests(self) -> list[str]:

@@ -23,6 +23,14 @@ def initial_weights(shapes: Mapping[str, tuple[int, ...]], seed: int = 0) -> Wei
     return {name: _scaled(name, random.standard_normal(shape, np.float32)) for name, shape in shapes.items()}
 
 
+def fresh_weights(shapes: Mapping[str, tuple[int, ...]], seed: int) -> Weights:
+    """To train from: batch norm starts as the identity, and biases at 0."""
+    return {
+        name: array if name.endswith("weight") else np.full_like(array, name.endswith(("scale", "variance")))
+        for name, array in initial_weights(shapes, seed).items()
+    }
+
+
 def _scaled(name: str, noise: Array) -> Array:
     """Keeps activations near 1, away from the subnormal floats that would distort a timing."""
     match name.rpartition("/")[2]:

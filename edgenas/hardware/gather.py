@@ -5,13 +5,14 @@ from numpy.typing import NDArray
 
 from edgenas.hardware.pricing import Pricer
 from edgenas.hardware.terms import EXPOSED, Vector, block_load
-from edgenas.spaces.space import Genes, Space
+from edgenas.spaces.genes import Genes
+from edgenas.spaces.space import CodedSpace
 
 _CHUNK = 2048  # its sums stay in the cache
 
 
 class Gather:
-    def __init__(self, pricer: Pricer, space: Space, classes: int) -> None:
+    def __init__(self, pricer: Pricer, space: CodedSpace, classes: int) -> None:
         self._pricer, self._space, self._classes = pricer, space, classes
         # Row 0 stands for a block that is left out, and -1 for one not met yet.
         self._row_of_code = np.zeros(1, np.int32)

@@ -28,8 +28,9 @@ from edgenas.hardware.table import Coverage, Table
 from edgenas.hardware.terms import block_load, combined
 from edgenas.messages import progress, say
 from edgenas.spaces.carved import INPUT_SIZES_PX, CarvedSpace
-from edgenas.spaces.catalogue import BENCHMARK_SPACES, PARENTS
+from edgenas.spaces.catalogue import BENCHMARK_SPACES, PARENTS, SCRATCH_SPACES
 from edgenas.spaces.classic import STYLES, classic_network
+from edgenas.spaces.scratch import ScratchSpace
 
 FEWEST_NETWORKS = 12
 # A large group is timed for long, so each of its models meets some quiet moments.
@@ -42,6 +43,7 @@ _REFERENCE_VISITS = 3
 # A group is timed again when the references show that the machine was this much slower than it can be.
 _BUSY_RATIO = 1.08
 _RETRIES = 2
+_MOST_SCRATCH_MACS = 60e6
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ def sample_networks(seed: int = 0) -> Iterator[Architecture]:
     random = np.random.default_rng(seed)
     spaces = [CarvedSpace(parent) for parent in PARENTS]
     benchmark_spaces = cycle(BENCHMARK_SPACES.values())
+    scratch_spaces = cycle(SCRATCH_SPACES)
     for turn in count():
         for index, space in enumerate(spaces):
             if (turn + index) % 6 == 0:
@@ -94,9 +97,18 @@ def sample_networks(seed: int = 0) -> Iterator[Architecture]:
             else:
                 yield space.build(space.sample(random), int(random.choice([2, 6, 10, 40, 200])))
         yield classic_network(STYLES[turn % len(STYLES)], random)
+        for scratch in islice(scratch_spaces, 3):
+            yield scratch_network(scratch, random)
         if turn % 2 == 0:
             staged = next(benchmark_spaces)
             yield staged.build(staged.sample(random), 1000)
+
+
+def scratch_network(space: ScratchSpace, random: np.random.Generator) -> Architecture:
+    """Small enough to be trained from scratch in minutes."""
+    while (network := space.build(space.leaning(random.random(), random), 10)).macs > _MOST_SCRATCH_MACS:
+        pass
+    return network
 
 
 def _reference_networks() -> list[Architecture]:

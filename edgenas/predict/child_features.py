@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgenas.spaces.carved import CarvedSpace
-from edgenas.spaces.space import Genes
+from edgenas.spaces.genes import Genes
 from edgenas.training.importance import Importance
 
 

@@ -7,7 +7,7 @@ from sklearn.feature_extraction import DictVectorizer
 
 from edgenas.predict.surrogate import Matrix
 from edgenas.predict.wiring import Wiring, informative, paths
-from edgenas.spaces.space import Genes
+from edgenas.spaces.genes import Genes
 
 
 def one_hot(option_counts: Genes, population: Genes) -> Matrix:

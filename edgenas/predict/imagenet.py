@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from edgenas.spaces.space import Genes
+from edgenas.spaces.genes import Genes
 from edgenas.spaces.staged import StagedSpace
 
 type Matrix = NDArray[np.float64]

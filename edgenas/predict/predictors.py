@@ -17,7 +17,7 @@ from edgenas.predict.graf import graf
 from edgenas.predict.surrogate import GaussianProcess, Matrix
 from edgenas.predict.trees import Boosting, Ensemble, Forest
 from edgenas.predict.wiring import Wiring
-from edgenas.spaces.space import Genes
+from edgenas.spaces.genes import Genes
 
 
 class Predictor(NamedTuple):

@@ -58,7 +58,7 @@ def _axes(title: str, comparison: Comparison) -> tuple[Plot, Axes]:
     return plot, axes
 
 
-def _png(plot: Plot) -> bytes:
+def png(plot: Plot) -> bytes:
     picture = BytesIO()
     plot.savefig(picture, format="png")
     return picture.getvalue()
@@ -76,7 +76,7 @@ def predictors_png(comparison: PredictorComparison) -> bytes:
     axes.bar_label(bars, fmt="%.3f", padding=4, fontsize=8)
     axes.margins(x=0.1)
     axes.set_xlabel("Kendall tau on the other networks (higher is better)")
-    return _png(plot)
+    return png(plot)
 
 
 def strategies_png(comparison: StrategyComparison) -> bytes:
@@ -94,4 +94,4 @@ def strategies_png(comparison: StrategyComparison) -> bytes:
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axes.set(xlabel="Evaluations", ylabel="Hypervolume gap in % (lower is better)", ylim=(0, 100))
     axes.legend(fontsize=8)
-    return _png(plot)
+    return png(plot)

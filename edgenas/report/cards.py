@@ -104,6 +104,8 @@ class RunCard:
                 f"The {title}, {model.id}, takes {outline.input_px} px images through "
                 f"{len(outline.blocks)} blocks, in {model.macs / 1e6:.1f}M MACs."
             )
+        if self.run.supernet:
+            findings.append(str(self.run.supernet))
         if self.run.effects:
             findings.append(EFFECTS_TITLE)
         return findings + [str(effect) for effect in self.run.effects]

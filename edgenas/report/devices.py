@@ -7,6 +7,7 @@ from edgenas.hardware.table import Table
 from edgenas.report.grid import grid
 from edgenas.runs.doctor import Checkup
 from edgenas.runs.listing import ListedDevice, ListedSpace
+from edgenas.spaces.genes import written
 
 
 def devices_text(devices: Sequence[ListedDevice]) -> str:
@@ -29,11 +30,18 @@ def spaces_text(spaces: Sequence[ListedSpace]) -> str:
             each.name,
             "measured on --data" if each.needs_data else "predicted, no images",
             each.genes,
-            ", ".join(each.parents),
+            ", ".join(each.parents) or "none: trained from scratch",
         ]
         for each in spaces
     ]
     return grid(["space", "accuracy", "genes", "pretrained parents"], rows)
+
+
+def keys_text(space: ListedSpace) -> str:
+    rows = [
+        [name, ", ".join(map(written, key.values)), ", ".join(key.places)] for name, key in space.keys.items()
+    ]
+    return grid(["key", "values", "places"], rows)
 
 
 def profile_text(table: Table, path: Path) -> str:

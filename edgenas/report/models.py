@@ -11,9 +11,7 @@ from edgenas.runs.record import Figures, Model, Run, TableSummary
 from edgenas.runs.validate import Validation
 from edgenas.units import megabytes
 
-EFFECTS_TITLE = (
-    "What mattered, estimated from children's scores before training and from the table's latencies:"
-)
+EFFECTS_TITLE = "What mattered, estimated from the candidates' quick scores and from the table's latencies:"
 
 
 def latency_text(latency_ms: float, source: str, extrapolated: bool = False) -> str:
@@ -95,6 +93,7 @@ def _accuracy_notes(models: Sequence[Model]) -> list[str]:
 
 def _model_grid(models: Sequence[Model]) -> str:
     unbalanced = any(is_unbalanced(model.confusion or {}) for model in models)
+    objectives = list(models[0].objectives)
     rows = [
         [
             model.id,
@@ -103,11 +102,12 @@ def _model_grid(models: Sequence[Model]) -> str:
             f"{model.architecture.parent}, {model.architecture.input_px} px, {model.precision}",
             f"{model.epochs:g} epochs" if model.trained else "untrained",
             *[_balanced_text(model)] * unbalanced,
+            *(f"{model.objectives.get(name, 0):.7g}" for name in objectives),
         ]
         for model in models
     ]
     headers = ["id", "accuracy", "latency", "memory", "MACs", "from", "training"]
-    return grid(headers + ["balanced accuracy"] * unbalanced, rows)
+    return grid(headers + ["balanced accuracy"] * unbalanced + objectives, rows)
 
 
 def _balanced_text(model: Model) -> str:
@@ -127,7 +127,7 @@ def run_text(run: Run) -> str:
         )
     if run.stock:
         notes.append("The stock networks are the uncut parents; those with few epochs would gain from more.")
-    notes += _table_notes(run, run.models)
+    notes += [str(run.supernet)] * bool(run.supernet) + _table_notes(run, run.models)
     parts = [f"{title}\n{_model_grid(models)}" for title, models in sections if models]
     if run.effects:
         parts.append("\n  ".join([EFFECTS_TITLE, *map(str, run.effects)]))

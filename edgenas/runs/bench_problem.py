@@ -9,7 +9,7 @@ from edgenas.predict.surrogate import Matrix
 from edgenas.predict.wiring import Wiring
 from edgenas.runs.bench_table import Networks, Rows
 from edgenas.search.problem import Costs, Problem
-from edgenas.spaces.space import Genes
+from edgenas.spaces.genes import Genes
 
 # Seeds are this power of a uniform draw up the order of latency, since most of a front is among the fast.
 _SEED_SKEW = 3

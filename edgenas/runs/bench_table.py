@@ -18,10 +18,10 @@ from edgenas.arch.network import Architecture
 from edgenas.errors import UserError, unknown_name
 from edgenas.files import reading
 from edgenas.spaces.accel import Accel
+from edgenas.spaces.genes import Genes
 from edgenas.spaces.nasbench201 import NasBench201
 from edgenas.spaces.nasbench_macro import NasBenchMacro
 from edgenas.spaces.once_for_all import OnceForAll
-from edgenas.spaces.space import Genes
 
 type Rows = NDArray[np.int64]
 

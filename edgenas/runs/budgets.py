@@ -1,7 +1,9 @@
 """The limits that a user sets."""
 
-from dataclasses import dataclass
-from math import inf
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import inf, log
+from statistics import fmean
 from typing import Self
 
 from pydantic import NonNegativeInt, PositiveFloat
@@ -10,6 +12,7 @@ from edgenas.arch.network import Architecture
 from edgenas.errors import UserError
 from edgenas.files import Record
 from edgenas.hardware.pricing import Price
+from edgenas.runs.objectives import Objective, amounts
 from edgenas.runs.target import Lookup
 from edgenas.units import megabytes, parse_bytes, parse_latency_ms, parse_percent
 
@@ -63,6 +66,7 @@ class Limits:
     lookup: Lookup
     latency_ms: float
     memory_bytes: float
+    objectives: Mapping[str, Objective] = field(default_factory=dict)
 
     @classmethod
     def within(cls, budgets: Budgets, lookup: Lookup, smallest: list[Architecture]) -> Self:
@@ -84,6 +88,10 @@ class Limits:
             max((budgets.max_latency_ms or inf) / latency_margin, least.latency_ms),
             max((budgets.max_memory_bytes or inf) / memory_margin, least.memory_bytes),
         )
+
+    def log_cost(self, architecture: Architecture, price: Price) -> float:
+        """The axis of a front: latency, or its geometric mean with the other objectives."""
+        return fmean([price.logs[0], *map(log, amounts(self.objectives, architecture).values())])
 
     def allow(self, price: Price) -> bool:
         """A network is infinitely slow where one of its blocks failed to build."""

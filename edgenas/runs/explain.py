@@ -1,5 +1,6 @@
 """Says which design choices helped or hurt among a search's candidates."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,9 @@ from edgenas.predict.shapley import shap_values
 from edgenas.predict.surrogate import GaussianProcess, Matrix
 from edgenas.predict.trees import ExtraTrees
 from edgenas.runs.record import Effect
+from edgenas.spaces.genes import Genes
 from edgenas.spaces.parent import Parent
+from edgenas.spaces.space import Space
 from edgenas.spaces.units import Chain, Unit
 
 FEWEST_TO_EXPLAIN = 16
@@ -51,6 +54,21 @@ def choices_of(chain: Chain, parent: Parent) -> dict[Choice, float]:
         ),
         Choice(f"Carving from {parent.name}"): 1,
     }
+
+
+def gene_choices(space: Space, genes: Genes) -> dict[Choice, float]:
+    """Any space's choices: each kind of gene, over all its places. An inactive gene counts as its first option."""
+    kinds = defaultdict(list)
+    for gene, value in zip(space.genes, space.values(genes).values(), strict=True):
+        kinds[gene.kind].append(value)
+    choices = {Choice(f"The space {space.name}"): 1.0}
+    for kind, values in kinds.items():
+        if not isinstance(values[0], str):
+            choices[Choice(f"A higher {kind}", "{:.3g} against {:.3g}")] = float(np.array(values).mean())
+        elif kind == "operation":
+            share = "{:.0%} against {:.0%} of edges"
+            choices |= {Choice(f"More {each}", share): values.count(each) / len(values) for each in values}
+    return choices
 
 
 def explain(

@@ -1,11 +1,7 @@
 """A run folder on disk."""
 
-import shutil
-import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 
 from filelock import FileLock
@@ -15,7 +11,7 @@ from safetensors.numpy import save
 
 from edgenas.arch.network import Architecture
 from edgenas.errors import UserError, unknown_name
-from edgenas.files import check_writable, read_text, reading, write_atomically
+from edgenas.files import numbered_paths, read_text, reading, write_atomically
 from edgenas.graph.weights import Weights
 from edgenas.hardware.table import Table, load_table
 from edgenas.runs.record import Model, Run
@@ -43,7 +39,15 @@ class RunFolder:
     def table_path(self, int8: bool = False) -> Path:
         return self.path / ("table-int8.json" if int8 else "table.json")
 
+    @property
+    def trainings_path(self) -> Path:
+        return self._inside("trainings")
+
     def read(self) -> Run:
+        if (self.path / "command.json").exists() and not (self.path / "front.json").exists():
+            raise UserError(
+                f"{self.path} has no front yet. If its search was stopped, run that command again."
+            )
         with reading("run", self.path / "front.json", _REMEDY):
             return Run.model_validate_json(read_text(self.path / "front.json"))
 
@@ -74,9 +78,8 @@ class RunFolder:
 
     def archive_front(self) -> None:
         """With the weights of earlier revisions, which stay, this undoes a training."""
-        write_atomically(
-            _first_free(self._inside("history") / "front") / "front.json", read_text(self.path / "front.json")
-        )
+        free = next(each for each in numbered_paths(self._inside("history") / "front") if not each.exists())
+        write_atomically(free / "front.json", read_text(self.path / "front.json"))
 
     def locked(self) -> FileLock:
         return FileLock(self.path / ".lock")
@@ -107,33 +110,3 @@ def picked(run: Run, picks: Sequence[str]) -> list[Model]:
     if not picks and not run.front:
         raise UserError(f"No model of this run met its budgets. Name one with --pick: {', '.join(by_id)}.")
     return [by_id[pick] for pick in dict.fromkeys(picks)] or run.front
-
-
-def _first_free(path: Path) -> Path:
-    numbered = (path.with_name(f"{path.name}-{number}") if number > 1 else path for number in count(1))
-    return next(each for each in numbered if not each.exists())
-
-
-def choose_run_path(out: Path | None, device: str) -> Path:
-    path = out or _first_free(Path("runs", Path(device).name))
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise UserError(f"{path} already exists, and a run is never overwritten. Choose another --out.")
-    check_writable(path.resolve().parent)
-    return path
-
-
-@contextmanager
-def creating(path: Path) -> Iterator[RunFolder]:
-    """The run appears whole or not at all."""
-    final = path.resolve()
-    draft = final.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        yield RunFolder(draft)
-    except BaseException:
-        shutil.rmtree(draft, ignore_errors=True)
-        raise
-    try:
-        draft.rename(final)  # fails on a folder that is not empty
-    except OSError as error:
-        rescue = draft.rename(_first_free(final))
-        raise UserError(f"Something else took {path} meanwhile, so this run is in {rescue}.") from error

@@ -1,99 +1,138 @@
-"""A search on the user's images, stage by stage: tune parents, carve children, audition them, train the best."""
+"""A search that carves, stage by stage: tune parents, carve children, audition them, train the best."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from math import log
 
-from edgenas.errors import UserError
+from edgenas.data.splits import Splits
 from edgenas.graph.weights import Weights
-from edgenas.hardware.bench import Bench
+from edgenas.hardware.pricing import Price
 from edgenas.runs.budgets import Limits
-from edgenas.runs.contender import Contender
-from edgenas.runs.finalists import audition, carved, pick_along, train_finalists
+from edgenas.runs.carved_family import CarvedFamily
+from edgenas.runs.conduct import Findings, Setting
+from edgenas.runs.contender import Contender, measured
+from edgenas.runs.finalists import audition, pick_along, started, train_finalists
+from edgenas.runs.images import Images, load_images
 from edgenas.runs.int8_twins import best_twins, in_int8
-from edgenas.runs.record import Effect
-from edgenas.runs.request import Request
+from edgenas.runs.results import changed, numbered
 from edgenas.runs.retiming import repriced
-from edgenas.runs.rounds import Family, explain_children, search_children, useful_range
+from edgenas.runs.rounds import Candidate, explain_candidates, no_network, search_families, useful_range
 from edgenas.runs.schooling import school
-from edgenas.runs.session import Images, Session
+from edgenas.runs.session import Session, open_session
 from edgenas.spaces.carved import INPUT_SIZES_PX, CarvedSpace
+from edgenas.spaces.catalogue import SpaceChoice
 from edgenas.spaces.parent import Parent
 from edgenas.training.carve import Donor
+from edgenas.training.fine_tune import student_recipe
+from edgenas.training.pretrained import load_parents
 
 # Each stage's share of the time that is left when it starts. Training the finalists takes the rest.
 _SEARCHING, _AUDITIONING = 0.15, 0.14
 _SEARCHING_FOR_A_COUNT = 0.6
 # An int8 model can keep a budget that its float form breaks.
 _INT8_REACH = 1.3
+# A ridge score levels off well before trained accuracy does, so children up to this size are wanted regardless.
+_SLOWEST_SHARE_OF_TEACHER = 0.35
 
 
-@dataclass(frozen=True)
-class Terms:
-    """`int8` holds the same budgets, on the int8 table. `bench` is None where timing is dear or impossible."""
+def search_carved(
+    setting: Setting, chosen: SpaceChoice, splits: Splits, find_limits: Callable[[], Limits]
+) -> Findings:
+    precisions, request = setting.precisions, setting.request
+    spaces = {space.name: space for space in chosen.of_kind(CarvedSpace)}
+    weights = load_parents([space.parent for space in spaces.values()], request.weights)
+    with setting.cluster() as cluster:
+        images = load_images(splits, setting.checkpoints)
+        limits = find_limits()
+        int8 = limits if precisions.only_int8 else None
+        if precisions.int8 and not int8:
+            lookup = precisions.int8.lookup() or setting.quick_lookup(precisions.int8)
+            int8 = Limits.drawn_in(request.budgets, lookup, Price(0, 0))
+        with open_session("Searching", setting.checkpoints, images.finishing_s, cluster) as session:
+            finalists, stock, candidates = _search(weights, spaces, images, limits, int8, setting, session)
+    int8_lookup = int8.lookup if int8 else None
+    results = measured(finalists + stock, setting, images.splits, limits.lookup, int8_lookup)
+    return Findings(
+        chosen.name,
+        "carve",
+        limits.lookup,
+        numbered(results[: len(finalists)]),
+        [
+            changed(result, id=each.name)
+            for each, result in zip(stock, results[len(finalists) :], strict=True)
+        ],
+        len(candidates),
+        splits.seen_digests,
+        int8_lookup,
+        explain_candidates(candidates),
+    )
 
-    limits: Limits
-    int8: Limits | None
-    only_int8: bool
-    bench: Bench | None
 
-
-@dataclass(frozen=True)
-class Outcome:
-    finalists: list[Contender]
-    stock: list[Contender]
-    evaluations: int
-    effects: list[Effect]
-
-
-def search_images(
-    weights: Mapping[Parent, Weights], images: Images, terms: Terms, request: Request, session: Session
-) -> Outcome:
-    workers, clock, seed, limits = session.workers, session.clock, request.seed, terms.limits
-    tuned, tried, lesson = school(weights, images, limits, seed, session)
+def _search(
+    weights: Mapping[Parent, Weights],
+    spaces: Mapping[str, CarvedSpace],
+    images: Images,
+    limits: Limits,
+    int8: Limits | None,
+    setting: Setting,
+    session: Session,
+) -> tuple[list[Contender], list[Contender], list[Candidate]]:
+    """The finalists, the stock networks, and every child that was scored."""
+    workers, request, only_int8 = session.workers, setting.request, setting.precisions.only_int8
+    possible = [
+        space.parent
+        for space in spaces.values()
+        if limits.allow(limits.lookup.price(space.build(space.smallest(), images.train.classes)))
+    ] or list(weights)  # a budget may be met only in int8
+    tuned, tried, lesson = school(weights, possible, images, limits, request.seed, session)
     teacher = tuned[0]
 
+    def reach(slowdown: float) -> float:
+        share = min(_SLOWEST_SHARE_OF_TEACHER * slowdown, limits.latency_ms / teacher.price.latency_ms)
+        return limits.log_cost(teacher.network.architecture, teacher.price) + log(max(share, 1e-9))
+
     session.begin("ranking channels")
-    searching = clock.part(_SEARCHING_FOR_A_COUNT if request.evaluations else _SEARCHING)
-    reach = (
-        Limits(limits.lookup, _INT8_REACH * limits.latency_ms, _INT8_REACH * limits.memory_bytes)
-        if terms.only_int8
-        else limits
+    searching = session.stage("searching", _SEARCHING_FOR_A_COUNT if request.evaluations else _SEARCHING)
+    room = _INT8_REACH if only_int8 else 1
+    wider = replace(limits, latency_ms=room * limits.latency_ms, memory_bytes=room * limits.memory_bytes)
+    families = workers.map(
+        lambda each: _family(*each, spaces[each[1].outline.parent], images, wider, only_int8),
+        enumerate(tuned),
     )
-    families = workers.map(lambda parent: _family(parent, images, reach, terms.only_int8), tuned)
-    session.begin("carving " + " and ".join(dict.fromkeys(each.space.parent.name for each in tuned)))
-    candidates = search_children(families, teacher.price.latency_ms, images, request, workers, searching)
-    evaluations, effects = len(candidates), explain_children(candidates)
-    candidates = in_int8(candidates, limits) if terms.only_int8 else candidates
-    if not candidates:
-        raise UserError(
-            "The table has no network that keeps the budgets and builds. Raise them, or profile again."
-        )
-    span = useful_range(candidates, teacher.price.latency_ms, limits, request)
-    if terms.bench:
+    session.begin("carving " + " and ".join(dict.fromkeys(each.outline.parent for each in tuned)))
+    scored = search_families(families, reach(1), request, session, searching)
+    if not (candidates := in_int8(scored, limits) if only_int8 else scored):
+        raise no_network()
+    span = useful_range(candidates, reach(1), request)
+    if bench := setting.quick_bench:
         candidates, slowdown = repriced(
-            candidates, pick_along(candidates, span, each=2), limits, terms.bench, clock
+            candidates, pick_along(candidates, span, each=2), limits, bench, session
         )
-        span = useful_range(candidates, slowdown * teacher.price.latency_ms, limits, request)
+        span = useful_range(candidates, reach(slowdown), request)
 
     session.begin("auditioning")
-    chosen = audition(
-        candidates, span, lesson.only(images.train), images, seed, workers, clock.part(_AUDITIONING)
-    )
-    twins = best_twins(list(chosen), terms.int8) if terms.int8 and not terms.only_int8 else []
-    finalists = [*chosen.values(), *workers.map(lambda twin: carved(twin, images), twins)]
-    # An uncut parent is in the space too, and joins the front while no child has matched it.
+    auditioning = session.stage("auditioning", _AUDITIONING)
+    chosen = audition(candidates, span, lesson.only(images.train), images, request.seed, session, auditioning)
+    twins = best_twins(list(chosen), int8) if int8 and not only_int8 else []
+    finalists = [*chosen.values(), *workers.map(lambda twin: started(twin, session), twins)]
+    # An uncut parent is in a space that nothing narrows, and joins the front while no child has matched it.
     unbeaten = teacher.score.error < min(each.score.error for each in finalists)
-    uncut = [teacher] if unbeaten and not terms.only_int8 and limits.allow(teacher.price) else []
+    is_member = not only_int8 and not spaces[teacher.outline.parent].narrowings
+    uncut = [teacher] if unbeaten and is_member and limits.allow(teacher.price) else []
 
     # Nothing is chosen after this, so the images held out for choosing can now be learnt from.
-    session.begin("training the finalists")
-    trained = train_finalists(finalists, lesson, seed, workers, clock)
-    stock = {(each.space.parent, each.network.architecture.input_px): each for each in tried + tuned}
-    return Outcome(trained + uncut, list(stock.values()), evaluations, effects)
+    trained = train_finalists(finalists, lesson, student_recipe(request.seed + 1), session)
+    return trained + uncut, list({each.name: each for each in tried + tuned}.values()), scored
 
 
-def _family(parent: Contender, images: Images, limits: Limits, only_relu: bool) -> Family:
-    sizes_px = INPUT_SIZES_PX[: INPUT_SIZES_PX.index(parent.network.architecture.input_px) + 2]
+def _family(
+    number: int, parent: Contender, chosen: CarvedSpace, images: Images, limits: Limits, only_relu: bool
+) -> CarvedFamily:
+    sizes_px = INPUT_SIZES_PX[: INPUT_SIZES_PX.index(parent.outline.input_px) + 2]
     # A parent's hidden layer flatters a child's score far more than it helps the trained child.
-    space = CarvedSpace(parent.space.parent, sizes_px, hidden_layer=False, only_relu=only_relu)
-    return Family(Donor(space, parent.network, images.fitting), limits)
+    space = CarvedSpace(chosen.parent, sizes_px, hidden_layer=False, only_relu=only_relu).narrowed(
+        *chosen.narrowings
+    )
+    return CarvedFamily(
+        f"{number} {parent.name}", Donor(space, parent.network, images.fitting), images, limits
+    )

@@ -16,9 +16,9 @@ def in_int8(candidates: Sequence[Candidate], limits: Limits) -> list[Candidate]:
     """Those that keep the limits. They are carved with ReLU, so that carving makes up for the change."""
     twins = []
     for candidate in candidates:
-        space, genes = candidate.donor.space, candidate.genes.copy()
+        space, genes = candidate.family.space, candidate.genes.copy()
         space.unit_genes(genes)[:, space.ACTIVATION] = 0
-        rounded = fastest_int8(space.build(genes, candidate.donor.images.classes), limits.lookup)
+        rounded = fastest_int8(space.build(genes, candidate.family.classes), limits.lookup)
         twins.append(replace(candidate, genes=genes, rounded=rounded, price=limits.lookup.price(rounded)))
     return [twin for twin in twins if limits.allow(twin.price)]
 

@@ -1,5 +1,6 @@
 """`edgenas devices` and `edgenas spaces`."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from edgenas.files import Record
@@ -10,6 +11,9 @@ from edgenas.hardware.table import Identity, TableError
 from edgenas.runs.target import DeviceChoice, resolve
 from edgenas.spaces.carved import CarvedSpace
 from edgenas.spaces.catalogue import BENCHMARK_SPACES, SPACES
+from edgenas.spaces.genes import Value
+from edgenas.spaces.space import Space
+from edgenas.spaces.staged import StagedSpace
 
 
 class ListedDevice(Record):
@@ -21,11 +25,19 @@ class ListedDevice(Record):
     error: TableError | None
 
 
+class ListedKey(Record):
+    """What a space file can say of one kind of gene."""
+
+    values: list[Value]
+    places: list[str]
+
+
 class ListedSpace(Record):
     name: str
     needs_data: bool
     parents: list[str]
     genes: int
+    keys: dict[str, ListedKey]
 
 
 def list_devices() -> list[ListedDevice]:
@@ -49,16 +61,22 @@ def list_devices() -> list[ListedDevice]:
 
 
 def list_spaces() -> list[ListedSpace]:
-    carved = [
+    return [
         ListedSpace(
             name=name,
-            needs_data=True,
-            parents=[parent.name for parent in parents],
-            genes=max(int((CarvedSpace(parent).option_counts > 1).sum()) for parent in parents),
+            needs_data=name not in BENCHMARK_SPACES,
+            parents=[space.parent.name for space in spaces if isinstance(space, CarvedSpace | StagedSpace)],
+            genes=max(int((space.option_counts > 1).sum()) for space in spaces),
+            keys=_keys(spaces),
         )
-        for name, parents in SPACES.items()
+        for name, spaces in SPACES.items()
     ]
-    return carved + [
-        ListedSpace(name=name, needs_data=False, parents=[space.parent.name], genes=len(space.option_counts))
-        for name, space in BENCHMARK_SPACES.items()
-    ]
+
+
+def _keys(spaces: Sequence[Space]) -> dict[str, ListedKey]:
+    keys: dict[str, ListedKey] = {}
+    for gene in (gene for space in spaces for gene in space.genes):
+        known = keys.get(gene.kind) or ListedKey(values=[], places=[])
+        places = dict.fromkeys([*known.places, *gene.name.split(".")[:-1]])
+        keys[gene.kind] = ListedKey(values=sorted({*known.values, *gene.options}), places=list(places))
+    return keys

@@ -4,15 +4,25 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import log
 
+from edgenas.arch.network import Architecture
 from edgenas.clock import Clock
 from edgenas.graph.weights import Weights
 from edgenas.runs.budgets import Limits
 from edgenas.runs.contender import Contender
-from edgenas.runs.session import Images, Session
-from edgenas.spaces.carved import INPUT_SIZES_PX, CarvedSpace
+from edgenas.runs.images import Images
+from edgenas.runs.record import Outline
+from edgenas.runs.session import Session
+from edgenas.spaces.carved import INPUT_SIZES_PX
+from edgenas.spaces.catalogue import PARENT_NAMED
 from edgenas.spaces.parent import Parent
-from edgenas.training.classifier import judge_trained, judge_untrained, set_classifier, without_classifier
-from edgenas.training.fine_tune import fine_tune, parent_recipe
+from edgenas.training.classifier import (
+    Score,
+    judge_trained,
+    judge_untrained,
+    set_classifier,
+    without_classifier,
+)
+from edgenas.training.fine_tune import parent_recipe
 from edgenas.training.lesson import Lesson, choose_augmentation, lesson_views
 from edgenas.training.module import Network
 from edgenas.training.views import Augmentation
@@ -45,26 +55,19 @@ def uncut_network(parent: Parent, size_px: int, weights: Weights, classes: int) 
 
 
 def uncut_contender(
-    parent: Parent, network: Network, epochs: float, limits: Limits, images: Images
+    parent: Parent, network: Network, score: Score, epochs: float, limits: Limits
 ) -> Contender:
-    space, architecture = CarvedSpace(parent), network.architecture
-    score = judge_trained(network, images.held_out)
-    return Contender(
-        space, space.uncut(architecture.input_px), network, limits.lookup.price(architecture), score, epochs
-    )
+    size_px, price = network.architecture.input_px, limits.lookup.price(network.architecture)
+    outline = Outline.of(parent.name, replace(parent.chain, input_px=size_px))
+    return Contender(f"{parent.name}-{size_px}", outline, network, price, score, epochs)
 
 
-def is_in_reach(parent: Network, limits: Limits) -> bool:
-    return _REACH * limits.lookup.price(parent.architecture).latency_ms < limits.latency_ms
+def is_in_reach(parent: Architecture, limits: Limits) -> bool:
+    return _REACH * limits.lookup.price(parent).latency_ms < limits.latency_ms
 
 
 def cheapest(parents: Iterable[Parent]) -> Parent:
     return min(parents, key=lambda each: each.chain.lower(2).macs)
-
-
-def _can_keep_the_limits(parent: Parent, limits: Limits, images: Images) -> bool:
-    space = CarvedSpace(parent)
-    return limits.allow(limits.lookup.price(space.build(space.smallest(), images.train.classes)))
 
 
 def _smaller_px(size_px: int, steps: int) -> int:
@@ -78,7 +81,7 @@ class ParentTuner:
         self, weights: Mapping[Parent, Weights], images: Images, limits: Limits, seed: int, session: Session
     ) -> None:
         self.weights, self.images, self.limits, self.seed = weights, images, limits, seed
-        self.workers = session.workers
+        self.session, self.workers = session, session.workers
         self.augmentation = Augmentation()
         self.best_px = _TRIAL_PX
 
@@ -98,19 +101,28 @@ class ParentTuner:
             return float("inf")
 
         sizes_px = [size for size in _PROBE_SIZES_PX if size <= max(fitting.side_px, _ALWAYS_WORTH_PX)]
-        _, *demerits = self.workers.map(study, [None, *sizes_px])
-        self.best_px = min(zip(demerits, sizes_px, strict=True))[1]
 
-    def tune(self, trial_share: float, clock: Clock) -> tuple[list[Contender], list[Contender]]:
+        def findings() -> tuple[int, Augmentation]:
+            _, *demerits = self.workers.map(study, [None, *sizes_px])
+            return min(zip(demerits, sizes_px, strict=True))[1], self.augmentation
+
+        self.best_px, self.augmentation = self.session.checkpoints.once(
+            "study", tuple[int, Augmentation], findings
+        )
+
+    def tune(
+        self, possible: Sequence[Parent], trial_share: float, clock: Clock
+    ) -> tuple[list[Contender], list[Contender]]:
         """Tune two: the most promising, and the one that does best for its latency in a short trial.
 
         Returns those two, and all the parents as their trials left them.
         """
-        trying = clock.part(trial_share)
-        possible = [
-            parent for parent in self.weights if _can_keep_the_limits(parent, self.limits, self.images)
+        trying, once = self.session.stage("trials", trial_share, clock), self.session.checkpoints.once
+        parents = possible[
+            : once(
+                "trials", int, lambda: max(2, int(trying.seconds * self.workers.count / _SHORTEST_TRIAL_S))
+            )
         ]
-        parents = possible[: max(2, int(trying.seconds * self.workers.count / _SHORTEST_TRIAL_S))]
         trials = self.workers.share_time(self._trial, parents, [1] * len(parents), trying)
 
         def plan(trial: _Trial, largest_px: int) -> tuple[Contender, int]:
@@ -123,38 +135,48 @@ class ParentTuner:
 
         # A trial is too short to be fair to a large parent, which starts slowly and ends best.
         teacher, others = trials[0], trials[1:] or trials
-        in_reach = [each for each in others if is_in_reach(each.contender.network, self.limits)]
+        in_reach = [each for each in others if is_in_reach(each.contender.network.architecture, self.limits)]
         second = min(in_reach or others, key=lambda each: each.demerit(_DONOR_THRIFT if in_reach else 10))
         first = plan(teacher, self.best_px)
         plans = [
             first,
             plan(second, _smaller_px(first[1], 2) if second is teacher else _smaller_px(self.best_px, 1)),
         ]
-        tuned = self.workers.share_time(self._tune_further, plans, [1, 1], clock)
+        named = {each.contender.name: each.contender for each in trials}
+        kept = once("plans", list[tuple[str, int]], lambda: [(each.name, size_px) for each, size_px in plans])
+        jobs = [(f"tuning {number}", named[name], size_px) for number, (name, size_px) in enumerate(kept)]
+        tuned = self.workers.share_time(self._tune_further, jobs, [1, 1], clock)
         return tuned, [each.contender for each in trials]
 
     def _trial(self, parent: Parent, clock: Clock) -> _Trial:
-        size_px = min(_TRIAL_PX, self.best_px)
-        contender, seconds = self._train(parent, size_px, self.weights[parent], (size_px,), clock)
-        return _Trial(contender, contender.epochs * len(self.images.train) / seconds)
+        size_px, name = min(_TRIAL_PX, self.best_px), f"trial of {parent.name}"
+        contender, seconds = self._train(name, parent, self.weights[parent], (size_px,), clock)
+        speed = self.session.checkpoints.once(f"speed in {name}", float, lambda: contender.epochs / seconds)
+        return _Trial(contender, speed * len(self.images.train))
 
-    def _tune_further(self, plan: tuple[Contender, int], clock: Clock) -> Contender:
-        tried, size_px = plan
+    def _tune_further(self, job: tuple[str, Contender, int], clock: Clock) -> Contender:
+        name, tried, size_px = job
         # Children are often smaller, so it also sees a smaller size.
         sizes_px = (size_px, size_px, _smaller_px(size_px, 3))
-        tuned, _ = self._train(tried.space.parent, size_px, tried.network.weights(), sizes_px, clock)
+        tuned, _ = self._train(
+            name, PARENT_NAMED[tried.outline.parent], tried.network.weights(), sizes_px, clock
+        )
         return replace(tuned, epochs=tried.epochs + tuned.epochs)
 
     def _train(
-        self, parent: Parent, size_px: int, weights: Weights, sizes_px: Sequence[int], clock: Clock
+        self, name: str, parent: Parent, weights: Weights, sizes_px: Sequence[int], clock: Clock
     ) -> tuple[Contender, float]:
         """Also gives the seconds that the training itself took."""
-        images = self.images.train
-        network = uncut_network(parent, size_px, weights, images.classes)
-        set_classifier(network, self.images.fitting.head(max(500, 4 * images.classes)))
+        images, seed = self.images.train, self.seed + sizes_px[0]
+        network = uncut_network(parent, sizes_px[0], weights, images.classes)
+        if not self.session.checkpoints.has(name):
+            set_classifier(network, self.images.fitting.head(max(500, 4 * images.classes)))
         training = clock.part(0.97)
-        seed = self.seed + size_px
         lesson = Lesson(lesson_views(images, self.augmentation, seed))
-        epochs = fine_tune(network, lesson, replace(parent_recipe(seed), sizes_px=sizes_px), training)
+        network, epochs = self.session.train(
+            name, network, lesson, replace(parent_recipe(seed), sizes_px=sizes_px), training
+        )
         seconds = training.spent_s
-        return uncut_contender(parent, network, epochs, self.limits, self.images), seconds
+        return uncut_contender(
+            parent, network, judge_trained(network, self.images.held_out), epochs, self.limits
+        ), seconds

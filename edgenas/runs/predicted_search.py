@@ -18,8 +18,8 @@ from edgenas.search.front import non_dominated, spread
 from edgenas.search.loop import Schedule, run_strategy
 from edgenas.search.problem import Guesser
 from edgenas.search.strategy import Proposal
+from edgenas.spaces.genes import Genes
 from edgenas.spaces.parent import IMAGENET_CLASSES
-from edgenas.spaces.space import Genes
 from edgenas.spaces.staged import StagedSpace
 
 _ROUND = 64

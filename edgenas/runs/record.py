@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from edgenas.arch.network import Architecture
+from edgenas.arch.text import block_text
 from edgenas.data.confusion import Confusion
 from edgenas.data.splits import Splits, set_digest
 from edgenas.files import Record, storable
@@ -31,6 +32,11 @@ class Outline(Record):
     @classmethod
     def of(cls, parent: str, chain: Chain, genes: list[int] | None = None) -> Outline:
         return cls(parent=parent, input_px=chain.input_px, blocks=chain.describe(), genes=genes)
+
+    @classmethod
+    def of_graph(cls, parent: str, architecture: Architecture) -> Outline:
+        blocks = [block_text(block) for block in architecture.blocks[:-2]]
+        return cls(parent=parent, input_px=architecture.input_px, blocks=blocks, genes=None)
 
     def in_int8(self, architecture: Architecture) -> Outline:
         """Marks the blocks that `to_int8` changed."""
@@ -85,6 +91,7 @@ class Model(Figures):
     precision: Precision = "fp32"
     balanced_accuracy_pct: float | None = None
     confusion: Confusion | None = None
+    objectives: dict[str, float] = {}
 
 
 class TableSummary(Record):
@@ -119,6 +126,19 @@ class Effect(Record):
         )
 
 
+class RankAgreement(Record):
+    """Between a supernet's scores and those of the same networks trained briefly alone."""
+
+    kendall_tau: float
+    networks: PositiveInt
+
+    def __str__(self) -> str:
+        return (
+            f"The supernet ranked its {self.networks} favourites with a Kendall tau of {self.kendall_tau:.2f}, "
+            "against the same networks trained briefly alone."
+        )
+
+
 class Run(Record):
     format_version: Literal[1, 2]
     id: str
@@ -134,7 +154,9 @@ class Run(Record):
     stock: list[Model]
     over_budget: list[Model]
     strategy: str = "surrogate"
+    method: str = ""
     effects: list[Effect] = []
+    supernet: RankAgreement | None = None
     int8_table: TableSummary | None = None
 
     @model_validator(mode="after")
@@ -143,6 +165,7 @@ class Run(Record):
             for model in self.models:
                 model.precision = self.identity.precision
             self.format_version = 2
+        self.method = self.method or ("carve" if self.stock else "predict")
         return self
 
     def table_of(self, model: Model) -> TableSummary:

@@ -10,11 +10,13 @@ from edgenas.data.image_set import ImageSet
 from edgenas.data.splits import Splits, set_digest
 from edgenas.errors import UserError
 from edgenas.graph.weights import Weights
+from edgenas.runs.checkpoints import Checkpoints
 from edgenas.runs.folder import RunFolder, StoredNetwork
+from edgenas.runs.images import load_images
 from edgenas.runs.parents import uncut_network
 from edgenas.runs.record import Model, Run
 from edgenas.runs.request import Request
-from edgenas.runs.session import load_images, load_parents, open_session
+from edgenas.runs.session import open_session
 from edgenas.spaces.carved import CarvedSpace
 from edgenas.spaces.catalogue import benchmark_space
 from edgenas.spaces.parent import Parent
@@ -22,14 +24,20 @@ from edgenas.spaces.staged import StagedSpace
 from edgenas.spaces.units import Chain, classifier_block
 from edgenas.training.carve import Donor
 from edgenas.training.classifier import set_classifier, without_classifier
-from edgenas.training.fine_tune import fine_tune, parent_recipe, student_recipe
+from edgenas.training.fine_tune import onward_recipe, parent_recipe, student_recipe
 from edgenas.training.lesson import Lesson, choose_augmentation, lesson_views, teach
-from edgenas.training.machine import torch_device
 from edgenas.training.module import Network
+from edgenas.training.pretrained import load_parents
+from edgenas.training.views import Augmentation
 
 
 def retrain(
-    folder: RunFolder, run: Run, models: Sequence[Model], splits: Splits, request: Request, clock: Clock
+    folder: RunFolder,
+    run: Run,
+    models: Sequence[Model],
+    splits: Splits,
+    request: Request,
+    checkpoints: Checkpoints,
 ) -> tuple[list[tuple[StoredNetwork, float]], Splits]:
     """Each model's new network, and the epochs that it got; and the splits to test them on."""
     stored = {model.id: folder.read_network(model) for model in models}
@@ -45,10 +53,10 @@ def retrain(
         and each.data.training_set == training_set
         and each.data.labels == splits.labels
     ]
-    images = load_images(splits, clock)
+    images = load_images(splits, checkpoints)
     fitting = images.fitting
 
-    with open_session("Training", clock, images) as session:
+    with open_session("Training", checkpoints, images.finishing_s) as session:
         workers = session.workers
         donors = dict(
             zip(
@@ -71,9 +79,15 @@ def retrain(
             set_classifier(network, fitting)
             return network
 
-        networks = workers.map(start, models)
-        (augmentation,) = workers.map(
-            lambda each: choose_augmentation(each, fitting, images.held_out), networks[:1]
+        networks = workers.map(
+            lambda model: session.network(f"start of {model.id}", lambda: start(model)), models
+        )
+        augmentation = checkpoints.once(
+            "flips",
+            Augmentation,
+            lambda: workers.map(
+                lambda each: choose_augmentation(each, fitting, images.held_out), networks[:1]
+            )[0],
         )
         lesson = Lesson(lesson_views(images.both, augmentation, request.seed))
         if teachers:
@@ -81,24 +95,25 @@ def retrain(
                 {_network(folder.read_network(teachers[-1])): 1},
                 lesson.views,
                 workers,
-                session.clock.part(0.1),
+                session.stage("teaching", 0.1),
+                checkpoints.arrays,
             )
 
-        def train(network: Network, clock: Clock) -> float:
+        def train(position: int, clock: Clock) -> tuple[Network, float]:
             recipe = student_recipe(request.seed) if teachers else parent_recipe(request.seed)
-            return fine_tune(network, lesson, recipe, clock)
+            if run.method not in ("carve", "predict"):
+                recipe = onward_recipe(request.seed)
+            return session.train(models[position].id, networks[position], lesson, recipe, clock)
 
-        epochs = workers.share_time(
-            train, networks, [each.architecture.macs**0.5 for each in networks], session.clock
-        )
+        work = [each.architecture.macs**0.5 for each in networks]
+        trained = workers.share_time(train, range(len(models)), work, session.clock)
     return [
-        (StoredNetwork(each.architecture, each.weights()), done)
-        for each, done in zip(networks, epochs, strict=True)
+        (StoredNetwork(each.architecture, each.weights()), epochs) for each, epochs in trained
     ], images.splits
 
 
 def _network(stored: StoredNetwork) -> Network:
-    return Network(stored.architecture, stored.weights).to(torch_device())
+    return Network.on_device(stored.architecture, stored.weights)
 
 
 def _untrained_chain(model: Model) -> tuple[StagedSpace, Chain]:

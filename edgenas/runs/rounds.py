@@ -1,176 +1,181 @@
-"""The search proper: a strategy proposes children, and carving puts proposals to the test."""
+"""The search proper: a strategy proposes networks, and their family puts each to the test."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import log, nan
+from functools import cached_property
+from math import nan
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from edgenas.arch.network import Architecture
 from edgenas.clock import Clock
+from edgenas.errors import UserError
 from edgenas.hardware.pricing import Price
-from edgenas.predict.child_features import ChildFeatures
-from edgenas.predict.surrogate import Matrix
 from edgenas.runs.budgets import Limits
-from edgenas.runs.explain import choices_of, explain
+from edgenas.runs.explain import Choice, explain
+from edgenas.runs.images import Images
 from edgenas.runs.priced_problem import PricedProblem
-from edgenas.runs.record import Effect
+from edgenas.runs.record import Effect, Outline
 from edgenas.runs.request import Request
-from edgenas.runs.session import Images
+from edgenas.runs.session import Session
 from edgenas.search.aims import Points, Span
 from edgenas.search.front import non_dominated
 from edgenas.search.loop import Schedule, run_strategy
 from edgenas.search.strategy import Proposal
-from edgenas.spaces.carved import CarvedSpace
-from edgenas.spaces.space import Genes
-from edgenas.training.carve import Donor
-from edgenas.training.classifier import Score, judge
+from edgenas.spaces.genes import Genes
+from edgenas.spaces.space import Space
+from edgenas.training.classifier import Score
 from edgenas.training.machine import Workers
+from edgenas.training.module import Network
 
 FEWEST_EVALUATIONS = 8
 _FIRST_ROUND = 16
 _ROUND = 14
-# Fine-tuning wins back about half of what carving costs, so a child this far down can still be of use.
+# Training wins back about half of what a quick score lacks, so a network this far down can still be of use.
 _LOWEST_SHARE_OF_BEST = 0.83
-# A ridge score levels off well before trained accuracy does, so children up to this size are wanted regardless.
-_SLOWEST_SHARE_OF_TEACHER = 0.35
+
+
+class _Scored(NamedTuple):
+    family: str
+    genes: list[int]
+    score: Score
+
+
+class Family[S: Space](PricedProblem[S]):
+    """A space, with a way to score its networks quickly and to start training one."""
+
+    def __init__(self, name: str, space: S, images: Images, limits: Limits) -> None:
+        super().__init__(space, images.train.classes, limits)
+        self.name, self.images = name, images
+
+    @abstractmethod
+    def score(self, genes: Genes, workers: Workers) -> Score: ...
+
+    @abstractmethod
+    def start(self, candidate: Candidate) -> Network: ...
+
+    @abstractmethod
+    def outline(self, genes: Genes) -> Outline: ...
+
+    @abstractmethod
+    def choices(self, genes: Genes) -> dict[Choice, float]: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    donor: Donor
+    family: Family[Any]
     genes: Genes
     price: Price
     score: Score
     rounded: Architecture | None = None  # its int8 form, if it is to be trained in that
 
     @property
+    def name(self) -> str:
+        return f"{self.family.name} {self.genes.tolist()}{' int8' * bool(self.rounded)}"
+
+    @cached_property
     def architecture(self) -> Architecture:
-        return self.rounded or self.donor.space.build(self.genes, self.donor.images.classes)
+        return self.rounded or self.family.space.build(self.genes, self.family.classes)
+
+    @cached_property
+    def log_cost(self) -> float:
+        return self.family.limits.log_cost(self.architecture, self.price)
 
 
-class Family(PricedProblem[CarvedSpace]):
-    """One tuned parent's children."""
+class Scorer:
+    """Scores networks side by side and stores each score. `candidates` starts with those of a stopped run."""
 
-    def __init__(self, donor: Donor, limits: Limits) -> None:
-        super().__init__(donor.space, donor.images.classes, limits)
-        self.donor = donor
-        self.describe = ChildFeatures(donor.space, donor.importance)
+    def __init__(self, name: str, families: Sequence[Family[Any]], session: Session) -> None:
+        self._name, self._session = f"scores of {name}", session
+        named = {family.name: family for family in families}
+        self.candidates = [
+            self._candidate(named[family], np.array(genes), score)
+            for (family, genes, score), _ in session.checkpoints.entries(self._name, _Scored)
+            if family in named
+        ]
 
-    def features(self, population: Genes) -> Matrix:
-        return np.array([self.describe(genes) for genes in population])
+    @staticmethod
+    def _candidate(family: Family[Any], genes: Genes, score: Score) -> Candidate:
+        return Candidate(family, genes, family.price(genes), score)
 
-    def seeds(self, random: np.random.Generator, count: int) -> Genes:
-        """Evenly from frugal to lavish, since mutation alone seldom widens a whole network."""
-        ambitions = random.permutation(np.arange(count - 1) + random.random(count - 1)) / max(count - 1, 1)
-        return np.array([*(self.allocation(each, random) for each in ambitions), self.space.smallest()])
+    def __call__(self, jobs: Sequence[tuple[Family[Any], Genes]], clock: Clock) -> list[Candidate | None]:
+        """None for those that there was no time for."""
+        workers = self._session.workers
 
-    def price(self, genes: Genes) -> Price:
-        return self.limits.lookup.price(self.space.build(genes, self.donor.images.classes))
+        def in_time(job: tuple[int, tuple[Family[Any], Genes]]) -> Candidate | None:
+            number, (family, genes) = job
+            if number >= FEWEST_EVALUATIONS and not clock.left_s:
+                return None
+            score = family.score(genes, workers)
+            self._session.checkpoints.append(self._name, _Scored, _Scored(family.name, genes.tolist(), score))
+            return self._candidate(family, genes, score)
 
-    def allocation(self, ambition: float, random: np.random.Generator) -> Genes:
-        """An outline that grows with `ambition`, from 0 to 1, its widths spent where they pay.
-
-        It is made smaller until it keeps the limits.
-        """
-        space = self.space
-        genes = space.option_counts - 1
-        largest = len(space.sizes_px) - 1
-        genes[space.SIZE] = np.clip(round(random.normal((0.25 + 0.6 * ambition) * largest, 1)), 0, largest)
-        genes[space.DEPTH] = random.integers(
-            len(space.depths) // 3, len(space.depths), size=2 + round(4 * ambition)
-        ).max()
-        space.unit_genes(genes)[:, 1:] *= random.random(3) < 0.5 + 0.5 * ambition
-        thrift = float(np.exp(random.normal(np.interp(ambition, [0, 1], np.log([0.6, 0.05])), 0.4)))
-        for _ in range(12):
-            genes = self._spend_width(space.canonical(genes), thrift)
-            if self.limits.allow(self.price(genes)):
-                return genes
-            thrift *= 1.5
-            shrunk = random.choice([space.SIZE, space.DEPTH])
-            genes[shrunk] = max(genes[shrunk] - 1 - (shrunk == space.DEPTH), 0)
-            space.unit_genes(genes)[:, 1:] *= random.random(3) < 0.6
-        return space.smallest()
-
-    def _spend_width(self, genes: Genes, thrift: float) -> Genes:
-        """Narrow each width for as long as the time saved is worth more than what is lost."""
-
-        def cost(genes: Genes) -> float:
-            return sum(self.describe.losses(genes)) + thrift * self.price(genes).logs[0]
-
-        least = cost(genes)
-        for position in self.space.width_genes:
-            for option in range(genes[position] - 1, -1, -1):
-                narrower = genes.copy()
-                narrower[position] = option
-                if (value := cost(narrower := self.space.canonical(narrower))) < least:
-                    genes, least = narrower, value
-                elif value > least + 0.02:
-                    break
-        return genes
+        results = workers.spread(in_time, enumerate(jobs, len(self.candidates)))
+        self.candidates += filter(None, results)
+        return results
 
 
-def evaluate(family: Family, genes: Genes, images: Images) -> Candidate:
-    score = judge(family.donor.carve(genes), images.fitting, images.held_out)
-    return Candidate(family.donor, genes, family.price(genes), score)
-
-
-def useful_range(
-    candidates: Sequence[Candidate], teacher_ms: float, limits: Limits, request: Request
-) -> tuple[float, float]:
-    """Log latencies, from the fastest child that is still worth training to the slowest."""
-    reach_ms = min(_SLOWEST_SHARE_OF_TEACHER * teacher_ms, limits.latency_ms)
+def useful_range(candidates: Sequence[Candidate], reach: float, request: Request) -> tuple[float, float]:
+    """Log costs, from the cheapest network that is still worth training to the dearest, which is at least `reach`."""
     min_accuracy_pct = request.budgets.min_accuracy_pct
-    latencies = np.log([each.price.latency_ms for each in candidates])
-    front = non_dominated(latencies, [each.score.error for each in candidates])
+    costs = np.array([each.log_cost for each in candidates])
+    front = non_dominated(costs, [each.score.error for each in candidates])
     accuracies = np.maximum.accumulate([candidates[index].score.accuracy_pct for index in front])
-    chance = 100 / candidates[0].donor.images.classes
+    chance = 100 / candidates[0].family.classes
     floor = chance + _LOWEST_SHARE_OF_BEST * (accuracies[-1] - chance)
     if min_accuracy_pct:
         floor = max(floor, min(min_accuracy_pct - 0.5 * (100 - min_accuracy_pct) - 2, accuracies[-1] - 3))
-    slowest = max(latencies[front[-1]], log(reach_ms))
-    # Below the fastest child so far, there may be faster ones as good.
-    fastest = np.interp(floor, accuracies, latencies[front], left=latencies[front[0]] - 0.3)
-    return min(float(fastest), slowest - 0.7), slowest
+    dearest = max(costs[front[-1]], reach)
+    # Below the cheapest network so far, there may be cheaper ones as good.
+    cheapest = np.interp(floor, accuracies, costs[front], left=costs[front[0]] - 0.3)
+    return min(float(cheapest), dearest - 0.7), dearest
 
 
-def search_children(
-    families: Sequence[Family],
-    teacher_ms: float,
-    images: Images,
-    request: Request,
-    workers: Workers,
-    clock: Clock,
+def search_families(
+    families: Sequence[Family[Any]], reach: float, request: Request, session: Session, clock: Clock
 ) -> list[Candidate]:
-    """Runs until the clock or `evaluations` is used up, and never carves the same child twice."""
-    candidates: list[Candidate] = []
-
-    def in_time(job: tuple[int, Proposal]) -> Candidate | None:
-        number, (position, genes) = job
-        return (
-            evaluate(families[position], genes, images)
-            if number < FEWEST_EVALUATIONS or clock.left_s
-            else None
-        )
+    """Runs until the clock or `evaluations` is used up, and never scores the same network twice."""
+    scorer = Scorer("the search", families, session)
 
     def pay(proposals: list[Proposal]) -> list[float]:
-        results = workers.map(in_time, enumerate(proposals, len(candidates)))
-        candidates.extend(filter(None, results))
+        results = scorer([(families[position], genes) for position, genes in proposals], clock)
         return [result.score.error if result else nan for result in results]
 
     def ends(_: Points) -> tuple[float, float]:
-        fastest, slowest = useful_range(candidates, teacher_ms, families[0].limits, request)
-        return fastest, slowest + 0.1
+        cheapest, dearest = useful_range(scorer.candidates, reach, request)
+        return cheapest, dearest + 0.1
 
-    schedule = Schedule(_FIRST_ROUND + len(families), _ROUND, request.evaluations)
-    run_strategy(request.strategy, families, pay, Span(ends), schedule, request.seed, clock)
+    def run() -> list[str]:
+        known = [
+            (Proposal(families.index(each.family), each.genes), each.score.error)
+            for each in scorer.candidates
+        ]
+        # A round keeps every worker of a cluster busy.
+        later = max(_ROUND, 2 * session.workers.count)
+        schedule = Schedule(max(_FIRST_ROUND + len(families), later), later, request.evaluations)
+        run_strategy(request.strategy, families, pay, Span(ends), schedule, request.seed, clock, known)
+        return [each.name for each in scorer.candidates]
+
+    # They were stored as they finished, and a resumed run must go on with them in the same order.
+    order = session.checkpoints.once("searched", list[str], run)
+    named = {each.name: each for each in scorer.candidates}
+    if not (candidates := [named[name] for name in order if name in named]):
+        raise no_network()
     return candidates
 
 
-def explain_children(candidates: Sequence[Candidate]) -> list[Effect]:
-    """Accuracy here is that of children as carved, on the images held out for choosing; latency is the table's."""
+def no_network() -> UserError:
+    return UserError(
+        "The table has no network that keeps the budgets and builds. Raise them, or profile again."
+    )
+
+
+def explain_candidates(candidates: Sequence[Candidate]) -> list[Effect]:
+    """Accuracy here is the quick score's, on the images held out for choosing; latency is the table's."""
     return explain(
-        [choices_of(each.donor.space.chain(each.genes), each.donor.space.parent) for each in candidates],
+        [each.family.choices(each.genes) for each in candidates],
         [each.score.accuracy_pct for each in candidates],
         [each.price.latency_ms for each in candidates],
     )

@@ -1,37 +1,41 @@
-"""What every workflow that trains has around its training: images, weights, a clock and a progress bar."""
+"""What every workflow that trains has around its training: workers, a clock, checkpoints and a progress bar."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from pathlib import Path
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, NamedTuple
 
 from edgenas.allocator import release_freed_memory
+from edgenas.arch.network import Architecture
 from edgenas.clock import Clock
-from edgenas.data.image_set import ImageSet, full_size_decoding_s, load_sets, with_affordable_test
-from edgenas.data.splits import Splits
+from edgenas.errors import UserError
 from edgenas.graph.weights import Weights
-from edgenas.messages import progress, say
-from edgenas.spaces.parent import Parent
-from edgenas.training.machine import Workers, start_workers, torch_device
-from edgenas.training.pretrained import checkpoint_path, load_parent
+from edgenas.messages import progress
+from edgenas.runs.checkpoints import Checkpoints
+from edgenas.training.fine_tune import fine_tune
+from edgenas.training.lesson import Lesson
+from edgenas.training.machine import Workers, start_workers
+from edgenas.training.module import Network
+from edgenas.training.pacing import Recipe, Stint
 
-_READING_SHARE = 0.25
-_TESTING_SHARE = 0.15
-_FINISHING_S = 7
+if TYPE_CHECKING:
+    from edgenas.training.cluster import Cluster
+
+# Takes where a training stands, the seconds that it has left, and those after which to pause.
+type Leg = Callable[[Stint, float, float], Stint]
+
 _RETIMING_SHARE = 0.03  # a busy machine times the results several times
-_INFERENCE_S_PER_IMAGE = 0.008  # for all of a run's models together
+_LEG_S = 15
+_MEMORY = "memory "
 
 
-@dataclass(frozen=True)
-class Images:
-    """`fitting` and `held_out` are parts of the training and choosing images, small enough to score on quickly."""
-
-    train: ImageSet
-    both: ImageSet
-    fitting: ImageSet
-    held_out: ImageSet
-    finishing_s: float
-    splits: Splits  # with only the test images that there is time for
+class _Standing(NamedTuple):
+    steps: int
+    done: float
+    left_s: float
 
 
 @dataclass(frozen=True)
@@ -39,33 +43,63 @@ class Session:
     workers: Workers
     clock: Clock
     begin: Callable[[str], object]
+    checkpoints: Checkpoints
+
+    def stage(self, name: str, share: float, within: Clock | None = None) -> Clock:
+        return self.checkpoints.stage(name, (within or self.clock).part(share))
+
+    def network(self, name: str, make: Callable[[], Network]) -> Network:
+        def parts() -> tuple[Architecture, Weights]:
+            network = make()
+            return network.architecture, network.weights()
+
+        return Network.on_device(*self.checkpoints.both(name, Architecture, parts))
+
+    def in_legs(self, name: str, leg: Leg, weights: Weights, clock: Clock, leg_s: float = _LEG_S) -> Stint:
+        """Trains to the end, and stores how it stands after each leg."""
+        stint = Stint(weights)
+        if stored := self.checkpoints.read(name, _Standing):
+            (steps, done, left_s), arrays = stored
+            memory = {
+                key.removeprefix(_MEMORY): arrays.pop(key) for key in [*arrays] if key.startswith(_MEMORY)
+            }
+            stint, clock = Stint(arrays, memory, steps, done), self.clock.at_most(left_s)
+        while stint.done < 1:
+            stint = leg(stint, clock.left_s, leg_s)
+            arrays = stint.weights | {_MEMORY + key: each for key, each in stint.memory.items()}
+            self.checkpoints.write(name, _Standing, _Standing(stint.steps, stint.done, clock.left_s), arrays)
+        return stint
+
+    def train(
+        self, name: str, network: Network, lesson: Lesson, recipe: Recipe, clock: Clock
+    ) -> tuple[Network, float]:
+        """A trained copy, and the epochs that it got."""
+        job = partial(fine_tune, architecture=network.architecture, recipe=recipe)
+        stint = self.in_legs(name, partial(self.workers.call, job, lesson), network.weights(), clock)
+        return Network.on_device(network.architecture, stint.weights), recipe.epochs_in(
+            stint.steps, lesson.views
+        )
 
 
-def load_parents(parents: Iterable[Parent], folder: Path | None) -> dict[Parent, Weights]:
-    return {parent: load_parent(parent, checkpoint_path(parent, folder)) for parent in parents}
+def open_cluster(address: str) -> AbstractContextManager[Cluster]:
+    if not find_spec("ray"):
+        raise UserError("--cluster needs Ray. Install edgenas with its extra: pip install '.[cluster]'.")
+    if address == "local":
+        # Ray reads these as it is imported. They keep it to the loopback address, behind a token.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        os.environ.setdefault("RAY_AUTH_MODE", "token")
+    from edgenas.training.cluster import connect
 
-
-def load_images(splits: Splits, clock: Clock) -> Images:
-    """Also times a few test images, since all of them must be decoded, at full size, before the run ends."""
-    image_s = full_size_decoding_s(splits.test) + _INFERENCE_S_PER_IMAGE
-    splits = with_affordable_test(splits, image_s, _TESTING_SHARE * clock.seconds)
-    finishing_s = _FINISHING_S + len(splits.test) * image_s
-    train, choose, both = load_sets([splits.train, splits.choose], splits.labels, clock.part(_READING_SHARE))
-    say(
-        f"{len(splits.labels)} classes: {len(train)} images to train on, {len(choose)} to choose on and "
-        f"{len(splits.test)} to test on. Training on the {'GPU' if torch_device().type == 'cuda' else 'CPU'}."
-    )
-    splits = replace(splits, read_counts=(len(train), len(choose)))
-    count = max(int(min(800, max(200, 2 * clock.left_s))), 4 * train.classes)
-    return Images(train, both, train.head(count), choose.head(count // 2), finishing_s, splits)
+    return connect(address)
 
 
 @contextmanager
-def open_session(title: str, clock: Clock, images: Images) -> Iterator[Session]:
+def open_session(
+    title: str, checkpoints: Checkpoints, finishing_s: float, cluster: Cluster | None = None
+) -> Iterator[Session]:
     """Its clock leaves time to measure the results."""
-    clock = Clock(
-        max(clock.left_s - images.finishing_s - _RETIMING_SHARE * clock.seconds, clock.left_s / 4, 1)
-    )
+    whole = checkpoints.clock
+    clock = Clock(max(whole.left_s - finishing_s - _RETIMING_SHARE * whole.seconds, whole.left_s / 4, 1))
     with progress(title, clock.seconds) as bar:
 
         def tick() -> None:
@@ -75,6 +109,6 @@ def open_session(title: str, clock: Clock, images: Images) -> Iterator[Session]:
             bar.set_postfix_str(stage)
             release_freed_memory()
 
-        with start_workers(tick) as workers:
-            yield Session(workers, clock, begin)
+        with start_workers(tick, cluster) as workers:
+            yield Session(workers, clock, begin, checkpoints)
         bar.update(clock.seconds - bar.n)

@@ -53,6 +53,11 @@ class Lookup:
     def memory_source(self) -> Literal["table", "estimated"]:
         return self.source if self.table.memory_source == "measured" else "estimated"
 
+    @property
+    def cost_source(self) -> str:
+        kind = "estimated" if self.source == "estimated" else "summed from the table"
+        return f"latency in ms, {kind} for {self.table.identity.hardware}"
+
     def price(self, architecture: Architecture) -> Price:
         return self.pricer.price(architecture)
 

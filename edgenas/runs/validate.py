@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from edgenas.data import confusion
 from edgenas.data.confusion import Confusion
 from edgenas.data.decode import Preprocessing
-from edgenas.data.samples import Collection, Sample, find_samples
+from edgenas.data.samples import Collection, Data, Sample, find_samples
 from edgenas.data.splits import distinct, set_digest, split
 from edgenas.errors import UserError
 from edgenas.files import Record, reading
@@ -70,7 +70,7 @@ class _Subject:
 def validate(
     paths: Sequence[Path],
     choice: DeviceChoice,
-    data: str | Path | None = None,
+    data: Data | None = None,
     budgets: Budgets | None = None,
     timing_s: float = 5,
 ) -> Validation:

@@ -7,7 +7,7 @@ from edgenas.search.ledger import Ledger
 from edgenas.search.nsga2 import evolve, survivors
 from edgenas.search.problem import Guesser
 from edgenas.search.strategy import Proposal, Strategy
-from edgenas.spaces.space import Genes
+from edgenas.spaces.genes import Genes
 
 _FEWEST_TO_FIT = 3
 _POPULATION = 48

@@ -3,10 +3,10 @@
 import numpy as np
 
 from edgenas.search.ledger import Ledger
-from edgenas.search.nsga2 import mutated, offspring, survivors
+from edgenas.search.nsga2 import offspring, survivors
 from edgenas.search.scalarise import Chebyshev
 from edgenas.search.strategy import Strategy
-from edgenas.spaces.space import Genes
+from edgenas.spaces.genes import Genes
 
 _FEWEST_PARENTS = 8
 _SMALLEST_POPULATION = 20
@@ -43,6 +43,6 @@ class RegularisedEvolution(Strategy):
             demerits = demerit(
                 ledger.log_costs[rivals, 0], np.log(ledger.losses[rivals]), self.random.random((size, 1))
             )
-            return mutated(ledger.problem, ledger.genes[rivals[range(size), demerits.argmin(1)]], self.random)
+            return ledger.problem.mutated(ledger.genes[rivals[range(size), demerits.argmin(1)]], self.random)
 
         return ledger.fresh(children, count, self.random)

@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from edgenas.search.ledger import Ledger
-from edgenas.search.nsga2 import mutated, survivors
+from edgenas.search.nsga2 import survivors
 from edgenas.search.scalarise import Chebyshev
 from edgenas.search.strategy import Strategy
-from edgenas.spaces.space import Genes
+from edgenas.spaces.genes import Genes
 
 _FEWEST_TO_FIT = 8
 _POOL = 256
@@ -25,7 +25,7 @@ class Bayesian(Strategy):
         parents = ledger.genes[survivors(ledger.objectives, ledger.losses - self.aim.worst_loss, _PARENTS)]
 
         def near_and_far(size: int) -> Genes:
-            near = mutated(problem, random.choice(parents, size - size // 4), random)
+            near = problem.mutated(random.choice(parents, size - size // 4), random)
             return np.concatenate([near, problem.sample(random, size // 4)])
 
         pool = ledger.fresh(near_and_far, max(_POOL, 4 * count), random)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from edgenas.predict.surrogate import Matrix
 from edgenas.search.problem import Problem
-from edgenas.spaces.space import Genes
+from edgenas.spaces.genes import Genes
 
 _DRAWS = 24
 _FEWEST_IN_A_DRAW = 16

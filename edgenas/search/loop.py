@@ -1,5 +1,6 @@
 """Runs any strategy on any problems, round after round."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -44,18 +45,30 @@ def run_strategy(
     schedule: Schedule,
     seed: int,
     clock: Clock | None = None,
+    known: Sequence[tuple[Proposal, float]] = (),
 ) -> list[Ledger]:
-    """Until the evaluations, the clock or the networks run out. The clock ends a search but never steers it."""
+    """Until the evaluations, the clock or the networks run out. The clock ends a search but never steers it.
+
+    `known` holds the losses that a search had paid for when it was stopped.
+    """
     ledgers = [Ledger(problem) for problem in problems]
     strategy = STRATEGIES[name](ledgers, aim, np.random.default_rng(seed))
-    count, left = schedule.first_round, schedule.evaluations
-    while proposals := strategy.propose(count)[:left]:
-        losses = np.maximum(pay(proposals), _LEAST_LOSS)
+
+    def record(proposals: Sequence[Proposal], losses: Sequence[float]) -> None:
+        floored = np.maximum(losses, _LEAST_LOSS)
         owners = np.array([proposal.problem for proposal in proposals])
         for position, ledger in enumerate(ledgers):
-            if len(paid := np.flatnonzero((owners == position) & ~np.isnan(losses))):
-                ledger.record(np.array([proposals[index].genes for index in paid]), losses[paid])
-        count, left = schedule.later_rounds, left and left - len(proposals)
-        if left == 0 or (clock and not clock.left_s):
+            if len(paid := np.flatnonzero((owners == position) & ~np.isnan(floored))):
+                ledger.record(np.array([proposals[index].genes for index in paid.tolist()]), floored[paid])
+
+    record([proposal for proposal, _ in known], [loss for _, loss in known])
+    proposed, most = len(known), schedule.evaluations or sys.maxsize
+    while proposed < most and (proposed < schedule.first_round or not clock or clock.left_s):
+        count = (
+            max(schedule.first_round - proposed, schedule.later_rounds) if proposed else schedule.first_round
+        )
+        if not (proposals := strategy.propose(count)[: most - proposed]):
             break
+        record(proposals, pay(proposals))
+        proposed += len(proposals)
     return ledgers

@@ -4,6 +4,7 @@ from edgenas.errors import unknown_name
 
 DEFAULT_STRATEGY = "surrogate"
 STRATEGY_NAMES = (DEFAULT_STRATEGY, "nsga2", "random", "evolution", "bayes", "reinforce")
+METHODS = ("carve", "train", "supernet", "darts", "predict")
 
 
 def check_strategy(name: str) -> None:

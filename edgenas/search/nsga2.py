@@ -9,13 +9,12 @@ from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
 from edgenas.predict.surrogate import Matrix
 from edgenas.search.problem import Problem
-from edgenas.spaces.space import Genes
+from edgenas.spaces.genes import Genes
 
 # A population in; objectives to minimise, and how far each row overshoots its limits, out.
 type Evaluate = Callable[[Genes], tuple[Matrix, Matrix]]
 
 _CROSSING_CHANCE = 0.9
-_MOST_MUTATIONS = 2.5
 
 
 def survivors(objectives: Matrix, overshoot: Matrix, count: int) -> NDArray[np.int64]:
@@ -30,23 +29,11 @@ def survivors(objectives: Matrix, overshoot: Matrix, count: int) -> NDArray[np.i
     return best[:count]
 
 
-def mutated(problem: Problem, population: Genes, random: np.random.Generator) -> Genes:
-    """Moves a gene or two of each row, to a neighbouring option where options are ordered."""
-    counts = problem.space.option_counts
-    chance = min(_MOST_MUTATIONS / np.count_nonzero(counts > 1), 0.2)
-    moves = random.random(population.shape) < chance
-    if problem.ordered:
-        moved = np.clip(population + random.choice([-1, 1], population.shape), 0, counts - 1)
-    else:
-        moved = (population + random.integers(1, np.maximum(counts, 2), population.shape)) % counts
-    return problem.canonical(np.where(moves, moved, population))
-
-
 def offspring(problem: Problem, best_first: Genes, count: int, random: np.random.Generator) -> Genes:
-    """Binary tournaments, uniform crossover, mutation."""
+    """Binary tournaments, crossover, mutation."""
     mothers, fathers = best_first[random.integers(len(best_first), size=(2, count, 2)).min(2)]
-    swaps = (random.random(mothers.shape) < 0.5) & (random.random((count, 1)) < _CROSSING_CHANCE)
-    return mutated(problem, np.where(swaps, fathers, mothers), random)
+    crossed = problem.crossed(mothers, fathers, random)
+    return problem.mutated(np.where(random.random((count, 1)) < _CROSSING_CHANCE, crossed, mothers), random)
 
 
 def evolve(

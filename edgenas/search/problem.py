@@ -8,7 +8,8 @@ import numpy as np
 
 from edgenas.predict.encodings import one_hot
 from edgenas.predict.surrogate import GaussianProcess, Guess, Matrix
-from edgenas.spaces.space import Genes
+from edgenas.spaces.genes import Genes
+from edgenas.spaces.variation import moved, uniform_crossover
 
 type Guesser = Callable[[Genes], Guess]
 
@@ -57,6 +58,12 @@ class Problem(ABC):
 
     def sample(self, random: np.random.Generator, count: int) -> Genes:
         return np.array([self.space.sample(random) for _ in range(count)])
+
+    def crossed(self, mothers: Genes, fathers: Genes, random: np.random.Generator) -> Genes:
+        return uniform_crossover(mothers, fathers, random)
+
+    def mutated(self, population: Genes, random: np.random.Generator) -> Genes:
+        return self.canonical(moved(population, self.space.option_counts, self.ordered, random))
 
     def canonical(self, population: Genes) -> Genes:
         return np.array([self.space.canonical(genes) for genes in population])

@@ -11,7 +11,7 @@ from edgenas.search.aims import Aim
 from edgenas.search.ledger import Ledger
 from edgenas.search.scalarise import Chebyshev
 from edgenas.search.strategy import Strategy
-from edgenas.spaces.space import Genes
+from edgenas.spaces.genes import Genes
 
 _FEWEST_TO_LEARN = 8
 _LEARNING_RATE = 0.4

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgenas.search.aims import Aim, Points
 from edgenas.search.ledger import Ledger
-from edgenas.spaces.space import Genes
+from edgenas.spaces.genes import Genes
 
 
 class Proposal(NamedTuple):

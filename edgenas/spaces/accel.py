@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgenas.spaces.efficientnet import LITE0, STAGES, STEM
+from edgenas.spaces.genes import Genes
 from edgenas.spaces.parent import assemble, staged_units
-from edgenas.spaces.space import Genes
 from edgenas.spaces.staged import StagedSpace
 from edgenas.spaces.units import Chain, Head
 

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
+from typing import cast
 
 import numpy as np
 
 from edgenas.arch.network import Architecture
+from edgenas.spaces.genes import INPUT_PX, Gene, Genes
 from edgenas.spaces.parent import Parent
-from edgenas.spaces.space import Genes, block_codes
+from edgenas.spaces.space import CodedSpace, block_codes
 from edgenas.spaces.units import Chain, Head, Unit
 
 INPUT_SIZES_PX = (32, 48, 64, 80, 96, 112, 128, 160, 192, 224)
@@ -27,7 +29,7 @@ def _trunk_widths(full: int) -> tuple[int, ...]:
     return tuple(width for width in widths_up_to(full) if 3 * width >= full)
 
 
-class CarvedSpace:
+class CarvedSpace(CodedSpace):
     """Genes: input size, depth, the head's width, each stage's trunk, and four for each unit.
 
     A unit's genes are its inner width (0 drops a residual unit), kernel, squeeze-excite and activation.
@@ -45,7 +47,6 @@ class CarvedSpace:
         only_relu: bool = False,
     ) -> None:
         self.parent = parent
-        self.sizes_px = tuple(sizes_px)
         units = parent.chain.units
         self.depths = tuple(range(_FEWEST_UNITS, len(units) + 1))
         self.head_widths = widths_up_to(parent.chain.head.inner)[3:]
@@ -58,26 +59,35 @@ class CarvedSpace:
         rotatable = not any(unit.start_kernel or unit.activate_output for unit in units)
         self.trunk_widths = [_trunk_widths(channels) if rotatable else (channels,) for channels, _ in stages]
         self.trunk_genes = slice(3, 3 + len(stages))
-        counts = [
-            len(self.sizes_px),
-            len(self.depths),
-            len(self.head_widths) + bool(hidden_layer and parent.chain.head.hidden),
+        hidden = (parent.chain.head.hidden,) * bool(hidden_layer and parent.chain.head.hidden)
+        genes = [
+            Gene(INPUT_PX, tuple(sizes_px)),
+            Gene("depth", self.depths),
+            Gene("head_width_limit", self.head_widths + hidden),
+            *(Gene(f"stage{number}.trunk", widths) for number, widths in enumerate(self.trunk_widths, 1)),
         ]
-        counts += map(len, self.trunk_widths)
-        for unit, widths in zip(units, self.unit_widths, strict=True):
-            counts += [
-                len(widths),
-                1 + (unit.kernel > 3),
-                1 + bool(unit.squeeze),
-                1 + (unit.activation != "relu" and not only_relu),
+        for unit, widths, stage in zip(units, self.unit_widths, self.stage_of_unit, strict=True):
+            place, fixed_kernel = f"stage{stage + 1}.{unit.name}", max(unit.start_kernel, 3)
+            smooth = unit.activation != "relu" and not only_relu
+            genes += [
+                Gene(f"{place}.width", widths),
+                Gene(
+                    f"{place}.kernel", (fixed_kernel, max(unit.kernel, fixed_kernel))[: 1 + (unit.kernel > 3)]
+                ),
+                Gene(f"{place}.squeeze_excite", (False, True)[: 1 + bool(unit.squeeze)]),
+                Gene(f"{place}.activation", ("relu", unit.activation)[: 1 + smooth]),
             ]
-        self.option_counts: Genes = np.array(counts)
-        positions = np.arange(len(counts))
+        super().__init__(parent.name, genes)
+        positions = np.arange(len(genes))
         self.width_genes = [
             *self.unit_genes(positions)[:, self.WIDTH],
             *positions[self.trunk_genes],
             self.HEAD,
         ]
+
+    @property
+    def sizes_px(self) -> tuple[int, ...]:
+        return cast(tuple[int, ...], self.genes[self.SIZE].options)
 
     def unit_genes(self, genes: Genes) -> Genes:
         """A view with one row a unit."""
@@ -88,10 +98,7 @@ class CarvedSpace:
         genes[self.SIZE] = self.sizes_px.index(input_px)
         return genes
 
-    def smallest(self) -> Genes:
-        return np.zeros_like(self.option_counts)
-
-    def canonical(self, genes: Genes) -> Genes:
+    def tidy(self, genes: Genes) -> Genes:
         genes = genes.copy()
         depth = self.depths[genes[self.DEPTH]]
         units = self.parent.chain.units

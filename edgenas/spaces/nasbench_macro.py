@@ -7,7 +7,7 @@ import numpy as np
 
 from edgenas.arch.network import Architecture, Block, BlockBuilder
 from edgenas.arch.ops import Activation, Add, Conv, GlobalPool
-from edgenas.spaces.space import Genes
+from edgenas.spaces.genes import Genes
 from edgenas.spaces.units import classifier_block
 
 # Expansion and kernel; the identity has neither.

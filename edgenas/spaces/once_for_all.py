@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgenas.arch.ops import Nonlinearity
+from edgenas.spaces.genes import Genes
 from edgenas.spaces.mobilenet import V3_LARGE
 from edgenas.spaces.parent import assemble, unit
-from edgenas.spaces.space import Genes
 from edgenas.spaces.staged import StagedSpace
 from edgenas.spaces.units import Chain
 
@@ -35,7 +35,7 @@ class OnceForAll(StagedSpace):
         {"depths": [_DEPTHS] * 5, "kernels": [(3, 5, 7)] * 20, "expand_ratios": [(3, 4, 6)] * 20}
     )
 
-    def canonical(self, genes: Genes) -> Genes:
+    def tidy(self, genes: Genes) -> Genes:
         active = (np.arange(max(_DEPTHS)) < min(_DEPTHS) + genes[: len(_STAGES), None]).ravel()
         return genes * np.concatenate([np.ones(len(_STAGES), bool), active, active])
 

@@ -1,18 +1,19 @@
 """What the spaces with published ImageNet accuracies have in common."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgenas.arch.network import Architecture
+from edgenas.spaces.genes import Gene, Genes
 from edgenas.spaces.parent import Parent
-from edgenas.spaces.space import Genes, block_codes
+from edgenas.spaces.space import CodedSpace, block_codes
 from edgenas.spaces.units import Chain
 
 
-class StagedSpace(ABC):
+class StagedSpace(CodedSpace):
     """`columns` gives, for each list in the benchmark's table, the values that each of its places takes.
 
     The genes are those lists, one after another. `parent` has the same stages, and lends its weights.
@@ -24,7 +25,14 @@ class StagedSpace(ABC):
 
     def __init__(self) -> None:
         self._options = [options for column in self.columns.values() for options in column]
-        self.option_counts: Genes = np.array([len(options) for options in self._options])
+        stages = len(self.columns["depths"])
+        genes = []
+        for column, places in self.columns.items():
+            blocks = len(places) // stages
+            for index, options in enumerate(places):
+                block = f"block{index % blocks + 1}." * (blocks > 1)
+                genes.append(Gene(f"stage{index // blocks + 1}.{block}{column.removesuffix('s')}", options))
+        super().__init__(self.name, genes)
 
     def decode(self, genes: Genes) -> list[list[int]]:
         values = iter([options[gene] for options, gene in zip(self._options, genes.tolist(), strict=True)])
@@ -35,12 +43,6 @@ class StagedSpace(ABC):
         return self.canonical(
             np.array([options.index(value) for options, value in zip(self._options, values, strict=True)])
         )
-
-    def canonical(self, genes: Genes) -> Genes:
-        return genes
-
-    def smallest(self) -> Genes:
-        return np.zeros_like(self.option_counts)
 
     def sample(self, random: np.random.Generator) -> Genes:
         return self.canonical(random.binomial(self.option_counts - 1, random.uniform()))

@@ -11,7 +11,7 @@ from torch.nn import functional
 from edgenas.arch import ops
 from edgenas.data.image_set import ImageSet
 from edgenas.spaces.carved import CarvedSpace
-from edgenas.spaces.space import Genes
+from edgenas.spaces.genes import Genes
 from edgenas.spaces.units import Chain, Head, Unit
 from edgenas.training.classifier import without_classifier
 from edgenas.training.importance import measure_importance, pixel_rows
@@ -39,6 +39,13 @@ class Donor:
         }
         self._recordings: dict[int, Tensors] = {}
         self._lock = Lock()
+
+    def __getstate__(self) -> dict[str, object]:
+        """A cluster's workers make their own recordings."""
+        return vars(self) | {"_recordings": {}, "_lock": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _lock=Lock())
 
     def carve(self, genes: Genes) -> Network:
         """The child, with an empty classifier."""

@@ -44,7 +44,7 @@ def without_classifier(architecture: Architecture, weights: Mapping[str, Tensor 
     zeros = {
         name: np.zeros(shape, np.float32) for name, shape in architecture.placed[-1].weight_shapes.items()
     }
-    return Network(architecture, {**weights, **zeros}).to(torch_device())
+    return Network.on_device(architecture, {**weights, **zeros})
 
 
 def classifier_of(network: Network) -> Affine:

@@ -1,12 +1,10 @@
 """Trains a network for a set time, on its labels and on what a teacher saw in the same crops."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -17,31 +15,22 @@ from edgenas.data.image_set import ImageSet
 from edgenas.training.features import FeatureReader, Prefix
 from edgenas.training.importance import pixel_rows
 from edgenas.training.lesson import Lesson
-from edgenas.training.machine import stop_if_asked, torch_device
-from edgenas.training.module import Network, convolve, observe_range, run_op
-from edgenas.training.muon import Muon, suits_muon
+from edgenas.training.machine import torch_device
+from edgenas.training.module import Network, Tensors, as_tensor, convolve, observe_range, run_op
+from edgenas.training.pacing import Optimiser, Pacer, Recipe, Stint, arrays_of, label_loss
 from edgenas.training.ridge import Affine, overfit_penalty, regress
-from edgenas.training.views import BATCH_SIZE, calibration_batch
+from edgenas.training.views import calibration_batch
 
-_WARM_UP = 0.08
 # An int8 network learns faster in float, and needs only the end to get used to rounding.
 _ROUNDING_FROM = 0.7
-# A run of fewer steps cannot mend what its first ones break, so it takes smaller ones.
-_FEWEST_BOLD_STEPS = 60
 _TEMPERATURE = 2
 _FEATURE_WEIGHT = 3
 # On a CPU, blocks whose maps are this large are not trained: they cost the most and gain the least.
 _FROZEN_PX = 12
 _FROZEN_STRIDE = 8
-
-
-@dataclass(frozen=True)
-class Recipe:
-    epochs: float
-    adam_rate: float = 1e-3
-    muon_rate: float = 4e-3
-    sizes_px: Sequence[int] = ()
-    seed: int = 0
+_ADAPTER = ("adapter/weight", "adapter/bias")
+_RECALIBRATING_IMAGES = 128
+_NORM_MOMENTUM = 0.1  # torch's
 
 
 def parent_recipe(seed: int) -> Recipe:
@@ -53,63 +42,63 @@ def student_recipe(seed: int) -> Recipe:
     return Recipe(60, adam_rate=2e-3, seed=seed)
 
 
-def fine_tune(network: Network, lesson: Lesson, recipe: Recipe, clock: Clock) -> float:
-    """The learning rate runs down with the epochs or the clock, whichever ends first. Returns the epochs done."""
-    views = lesson.views
-    random = np.random.default_rng(recipe.seed)
-    sizes_px = recipe.sizes_px or [network.architecture.input_px]
-    renormalise(network, views.images)
-    frozen_blocks = _frozen_blocks(network.architecture)
+def scratch_recipe(seed: int) -> Recipe:
+    return Recipe(100, adam_rate=1e-2, muon_rate=2e-2, seed=seed, batch_size=64, pretrained=False)
+
+
+def onward_recipe(seed: int) -> Recipe:
+    """For a network that has been trained from scratch before."""
+    return replace(scratch_recipe(seed), adam_rate=5e-3, muon_rate=1e-2)
+
+
+def fine_tune(
+    lesson: Lesson, start: Stint, left_s: float, pause_s: float, architecture: Architecture, recipe: Recipe
+) -> Stint:
+    """Trains for `left_s` in all, but pauses after `pause_s`."""
+    clock, views = Clock(left_s), lesson.views
+    network = Network.on_device(architecture, start.weights)
+    random = np.random.default_rng([recipe.seed, start.steps])
+    sizes_px = recipe.sizes_px or [architecture.input_px]
+    if recipe.pretrained and not start.steps:
+        renormalise(network, views.images)
+    frozen_blocks = _frozen_blocks(architecture) if recipe.pretrained else 0
     prefixes = {size_px: Prefix(network, frozen_blocks, size_px) for size_px in set(sizes_px)}
-    trained = _trained_parameters(network, frozen_blocks)
-    adapter = _fit_adapter(network, lesson)
-    matrices = [each for each in trained if suits_muon(each)]
-    others = [each for each in trained if not any(each is matrix for matrix in matrices)]
-    adam = torch.optim.AdamW(others + ([adapter.weight, adapter.bias] if adapter else []), fused=True)
-    muon = Muon(matrices)
-    steps = max(1, round(recipe.epochs * len(views.images) / BATCH_SIZE))
-    clock = clock.part(1)
-    step = 0
+    adapter = _adapter(network, lesson, start)
+    trained = (
+        _trained_parameters(network, frozen_blocks) if recipe.pretrained else dict(network.named_parameters())
+    )
+    optimiser = Optimiser(trained | adapter, recipe, start.memory)
+    pacer = Pacer(views, recipe, start, clock, pause_s)
     network.train()
-    for step, positions in enumerate(_shuffled_batches(len(views), random)):
-        stop_if_asked()
-        if not clock.left_s or (done := max(step / steps, clock.spent_s / clock.seconds)) >= 1:
-            break
-        network.rounds = done > _ROUNDING_FROM
+    for step in pacer:
+        network.rounds = step.done > _ROUNDING_FROM
         size_px = int(random.choice(sizes_px))
-        maps = prefixes[size_px](views.batch(positions, size_px))
+        maps = prefixes[size_px](views.batch(step.positions, size_px))
         features, logits = network.features_and_logits(maps, frozen_blocks)
-        loss = functional.cross_entropy(logits, views.labels(positions), label_smoothing=0.1)
-        if lesson.teacher and adapter:
-            soft_labels = (lesson.teacher.logits[positions] / _TEMPERATURE).softmax(1)
+        loss = label_loss(logits, views, step)
+        if lesson.teacher:
+            soft_labels = (lesson.teacher.logits[step.positions] / _TEMPERATURE).softmax(1)
             loss = (loss + _TEMPERATURE**2 * functional.cross_entropy(logits / _TEMPERATURE, soft_labels)) / 2
-            miss = adapter(features) - lesson.teacher.features[positions]
+            miss = Affine(*adapter.values())(features) - lesson.teacher.features[step.positions]
             loss += _FEATURE_WEIGHT * miss.square().sum(1).mean()
-        torch.autograd.backward(loss)
-        pace = min(done / _WARM_UP + 0.02, (1 - done) / (1 - _WARM_UP))
-        pace *= min(1, (step + 1) / max(done, 1e-9) / _FEWEST_BOLD_STEPS)
-        adam.param_groups[0]["lr"] = pace * recipe.adam_rate
-        adam.step()
-        adam.zero_grad()
-        muon.step(pace * recipe.muon_rate)
-    network.eval()
-    network.rounds = True
-    return step * BATCH_SIZE / len(views.images)
-
-
-def _shuffled_batches(count: int, random: np.random.Generator) -> Iterator[NDArray[np.int64]]:
-    while True:
-        yield from np.resize(random.permutation(count), (max(1, count // BATCH_SIZE), BATCH_SIZE))
+        optimiser.descend(loss, step.pace)
+    return pacer.stint(network.weights() | arrays_of(adapter), optimiser)
 
 
 def _frozen_blocks(architecture: Architecture) -> int:
     if torch_device().type != "cpu":
         return 0
     frozen_px = max(_FROZEN_PX, architecture.input_px // _FROZEN_STRIDE)
-    return sum(accumulate((block.output.height >= frozen_px for block in architecture.placed[:-4]), min))
+    most = sum(accumulate((block.output.height >= frozen_px for block in architecture.placed[:-4]), min))
+    # The trained blocks get only the last frozen one's output, so none may read past it.
+    return max(
+        count
+        for count in range(most + 1)
+        if all(max(block.reads) <= index for index, block in enumerate(architecture.blocks[count:], 1))
+    )
 
 
-def _trained_parameters(network: Network, frozen_blocks: int) -> list[Tensor]:
+def _trained_parameters(network: Network, frozen_blocks: int) -> Tensors:
     architecture = network.architecture
     frozen = {name for block in architecture.placed[:frozen_blocks] for name in block.weight_shapes}
     for path, op, *_ in architecture.layers():
@@ -118,18 +107,33 @@ def _trained_parameters(network: Network, frozen_blocks: int) -> list[Tensor]:
             frozen.add(f"{path}/weight")
     for name, parameter in network.named_parameters():
         parameter.requires_grad_(name not in frozen)
-    return [parameter for parameter in network.parameters() if parameter.requires_grad]
+    return {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
 
 
 @torch.no_grad()
-def _fit_adapter(network: Network, lesson: Lesson) -> Affine | None:
+def _adapter(network: Network, lesson: Lesson, start: Stint) -> Tensors:
     """A linear map from the network's features to the teacher's, trained along with it and then thrown away."""
     if lesson.teacher is None:
-        return None
+        return {}
+    if start.steps:
+        return {name: as_tensor(name, start.weights[name]) for name in _ADAPTER}
     reader = FeatureReader(network)
     features = reader.read(lesson.views.batches(reader.size_px, 768))
     fitted = regress(features, lesson.teacher.features[: len(features)], overfit_penalty(features))
-    return Affine(fitted.weight.contiguous().requires_grad_(), fitted.bias.requires_grad_())
+    return {
+        name: each.contiguous().requires_grad_()
+        for name, each in zip(_ADAPTER, (fitted.weight, fitted.bias), strict=True)
+    }
+
+
+@torch.no_grad()
+def recalibrate(network: Network, images: ImageSet) -> None:
+    """Give each batch norm the statistics of these images, whatever that does to the output."""
+    for statistic in network.buffers():
+        statistic.zero_()
+    network.train()(calibration_batch(images.head(_RECALIBRATING_IMAGES), network.architecture.input_px))
+    for statistic in network.eval().buffers():
+        statistic /= _NORM_MOMENTUM
 
 
 @torch.no_grad()

@@ -1,7 +1,9 @@
 """What networks train on: random views of the images and, for students, a teacher's answer to each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import batched
 
 import numpy as np
 import torch
@@ -11,11 +13,16 @@ from torch import Tensor
 
 from edgenas.clock import Clock
 from edgenas.data.image_set import ImageSet
+from edgenas.graph.weights import Weights
 from edgenas.training.classifier import classifier_of, fit_one_hot, labels_of, score
 from edgenas.training.features import FeatureReader
-from edgenas.training.machine import Workers
+from edgenas.training.machine import Workers, torch_device
 from edgenas.training.module import Network
+from edgenas.training.pacing import arrays_of
 from edgenas.training.views import Augmentation, Views, whole_batches
+
+# Gives the arrays stored under a name, or else makes and stores them.
+type Keep = Callable[[str, Callable[[], Weights]], Weights]
 
 _FEATURE_DIRECTIONS = 128
 _CHUNK = 256
@@ -76,17 +83,38 @@ def _joined(answers: Sequence[Answers]) -> Answers:
     return Answers(logits, torch.cat([each.features for each in answers], 1))
 
 
-def teach(shares: Mapping[Network, float], views: Views, workers: Workers, clock: Clock) -> Lesson:
+def teach(
+    shares: Mapping[Network, float], views: Views, workers: Workers, clock: Clock, keep: Keep
+) -> Lesson:
     """Teachers answer together, each by its share. The lesson holds as many views as they got through in time."""
     teachers = workers.map(lambda each: _Teacher(each, shares[each] / sum(shares.values()), views), shares)
     parts = [_joined([each.answer(each.first) for each in teachers])]
-    starts = range(_FIRST_VIEWS, len(views), _CHUNK)
-    for place in range(0, len(starts), workers.count):
-        if clock.left_s:
-            parts += workers.map(
-                lambda start: _joined([each.answer_chunk(start) for each in teachers]),
-                starts[place : place + workers.count],
+
+    def answered(starts: Sequence[int]) -> Weights:
+        chunks = workers.map(
+            lambda start: _joined([each.answer_chunk(start) for each in teachers]),
+            starts if clock.left_s else (),
+        )
+        return arrays_of(
+            {
+                f"{role} {index}": tensor
+                for index, each in enumerate(chunks)
+                for role, tensor in vars(each).items()
+            }
+        )
+
+    for starts in batched(range(_FIRST_VIEWS, len(views), _CHUNK), workers.local_count, strict=False):
+        if not (arrays := keep(f"answers {starts}", partial(answered, starts))):
+            break
+        parts += [
+            Answers(
+                *(
+                    torch.tensor(arrays[f"{role} {index}"], device=torch_device())
+                    for role in ("logits", "features")
+                )
             )
+            for index in range(len(starts))
+        ]
     answers = Answers(
         torch.cat([each.logits for each in parts]), torch.cat([each.features for each in parts])
     )

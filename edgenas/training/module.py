@@ -11,9 +11,12 @@ from edgenas.arch import ops
 from edgenas.arch.network import Architecture
 from edgenas.graph.rounding import activation_grid, weight_steps
 from edgenas.graph.weights import Array, Weights
+from edgenas.training.machine import torch_device
+from edgenas.training.pacing import arrays_of
 
 type Tensors = dict[str, Tensor]
 
+_CPU = torch.device("cpu")
 _RANGE_MOMENTUM = 0.2
 _ACTIVATIONS: dict[ops.Nonlinearity, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,
@@ -93,28 +96,41 @@ def observe_range(tensors: Mapping[str, Tensor], path: str, source: Tensor, shar
     tensors[f"{path}/above"].lerp_(rows.amax(1).quantile(0.9), share)
 
 
+def as_tensor(name: str, array: Tensor | Array, device: torch.device | None = None) -> Tensor:
+    """A copy, laid out and marked for training."""
+    tensor = array.detach().clone() if isinstance(array, Tensor) else torch.tensor(array)
+    if tensor.ndim == 4:
+        tensor = tensor.contiguous(memory_format=torch.channels_last)
+    return tensor.to(device or torch_device()).requires_grad_(not ops.is_statistic(name))
+
+
 class Network(torch.nn.Module):
     """Takes normalised images of any size and gives logits. It owns a copy of the weights it is given."""
 
-    def __init__(self, architecture: Architecture, weights: Mapping[str, Tensor | Array]) -> None:
+    def __init__(
+        self, architecture: Architecture, weights: Mapping[str, Tensor | Array], device: torch.device = _CPU
+    ) -> None:
         super().__init__()
         self.architecture = architecture
         self.rounds = True
         for name, shape in architecture.weight_shapes.items():
-            tensor = torch.asarray(weights[name], copy=True, requires_grad=False).reshape(shape)
-            if tensor.ndim == 4:
-                tensor = tensor.contiguous(memory_format=torch.channels_last)
+            tensor = as_tensor(name, weights[name].reshape(shape), device)
             if ops.is_statistic(name):
                 self.register_buffer(name, tensor)
             else:
                 self.register_parameter(name, torch.nn.Parameter(tensor))
         self.eval()
 
+    @classmethod
+    def on_device(cls, architecture: Architecture, weights: Mapping[str, Tensor | Array]) -> Network:
+        """Where training runs."""
+        return cls(architecture, weights, torch_device())
+
     def tensors(self) -> Tensors:
         return dict(self.named_parameters()) | dict(self.named_buffers())
 
     def weights(self) -> Weights:
-        return {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in self.tensors().items()}
+        return arrays_of(self.tensors())
 
     def block_outputs(self, source: Tensor, first_block: int = 0) -> list[Tensor]:
         """`source` is what `first_block` reads."""

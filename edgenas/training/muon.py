@@ -26,7 +26,7 @@ class Muon:
 
     def __init__(self, filters: Sequence[Tensor]) -> None:
         self._filters = list(filters)
-        self._momenta = [torch.zeros_like(each) for each in filters]
+        self.momenta = [torch.zeros_like(each) for each in filters]
         self._directions = [torch.zeros_like(each) for each in filters]
         groups = defaultdict(list)
         for weight, direction in zip(filters, self._directions, strict=True):
@@ -41,9 +41,9 @@ class Muon:
         if not self._filters:
             return
         gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in self._filters]
-        torch._foreach_lerp_(self._momenta, gradients, 1 - _MOMENTUM)
+        torch._foreach_lerp_(self.momenta, gradients, 1 - _MOMENTUM)
         torch._foreach_copy_(self._directions, gradients)
-        torch._foreach_lerp_(self._directions, self._momenta, _MOMENTUM)
+        torch._foreach_lerp_(self._directions, self.momenta, _MOMENTUM)
         for weight in self._filters:
             weight.grad = None
         for group in self._groups:

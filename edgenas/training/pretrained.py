@@ -1,6 +1,7 @@
 """Reads the parents' checkpoints, which name their arrays as timm does."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from huggingface_hub import (
@@ -104,3 +105,7 @@ def _unit_layers(unit: Unit, universal: bool) -> _Names:
             "project": ("conv_pwl", "bn3"),
         }
     return gate | {"filter": ("conv_dw", "bn1"), "project": ("conv_pw", "bn2")}
+
+
+def load_parents(parents: Iterable[Parent], folder: Path | None) -> dict[Parent, Weights]:
+    return {parent: load_parent(parent, checkpoint_path(parent, folder)) for parent in parents}

@@ -1,0 +1,297 @@
+"""Petridish's three phases: draw a parent from near the front, try candidates on it, and train the winners."""
+
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import count, islice
+from math import inf
+from threading import Lock
+from typing import NamedTuple
+
+import numpy as np
+
+from edgenas.arch.network import Architecture
+from edgenas.arch.work import training_effort
+from edgenas.clock import Clock
+from edgenas.data.splits import Splits
+from edgenas.graph.weights import Weights
+from edgenas.hardware.pricing import Price
+from edgenas.runs.budgets import Limits
+from edgenas.runs.conduct import Findings, Setting
+from edgenas.runs.contender import Contender, measured
+from edgenas.runs.finalists import pick_along, train_finalists
+from edgenas.runs.folder import StoredNetwork
+from edgenas.runs.grow import GrowthPlan, Origin
+from edgenas.runs.images import Images, load_images
+from edgenas.runs.record import Outline
+from edgenas.runs.results import numbered
+from edgenas.runs.rounds import no_network
+from edgenas.runs.scratch_family import Course, fresh_network, plan_course
+from edgenas.runs.session import Session, open_session
+from edgenas.search.front import excess
+from edgenas.spaces.catalogue import BENCHMARK_SPACES, PARENT_NAMED
+from edgenas.spaces.growth import Growth, grown, propose
+from edgenas.training.classifier import Score, judge_trained, set_classifier, without_classifier
+from edgenas.training.fine_tune import fine_tune, onward_recipe, renormalise, scratch_recipe, student_recipe
+from edgenas.training.machine import stop_if_asked
+from edgenas.training.module import Network
+from edgenas.training.pacing import Recipe, Stint
+from edgenas.training.petridish import Dish, incubate
+
+_SEEDING, _GROWING = 0.03, 0.5  # shares of the time left; training the gallery takes the rest
+_JOBS_A_WORKER = 20
+# A parent's two phases together stay within what a stopped run may lose.
+_JOB_S = (0.5, 17)
+_INCUBATING_SHARE = 0.6
+_CANDIDATES = {"network": 12, "cells": 6}
+_WINNERS = {"network": 3, "cells": 1}
+_FIRST_LOUDNESS = 0.1
+# How far above the front's hull, in log error, a parent is 1/e as likely to be drawn.
+_NEARNESS = 0.04
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    number: int
+    network: StoredNetwork
+    price: Price
+    log_cost: float
+    score: Score
+    epochs: float
+
+
+class _Child(NamedTuple):
+    network: StoredNetwork
+    epochs: float
+
+
+class _Hung(NamedTuple):
+    architecture: Architecture
+    score: Score
+    epochs: float
+
+
+def _try_candidates(
+    course: Course,
+    parent: StoredNetwork,
+    growths: list[Growth],
+    prices: list[float],
+    recipe: Recipe,
+    seconds: float,
+) -> tuple[Dish, float]:
+    dish = Dish(Network.on_device(parent.architecture, parent.weights), growths, recipe.seed)
+    return dish, incubate(dish, course.lesson, prices, recipe, Clock(seconds))
+
+
+def _train_child(
+    course: Course, child: StoredNetwork, recipe: Recipe, seconds: float
+) -> tuple[Weights, Score, float]:
+    stint = fine_tune(course.lesson, Stint(child.weights), seconds, inf, child.architecture, recipe)
+    score = judge_trained(Network.on_device(child.architecture, stint.weights), course.held_out)
+    return stint.weights, score, recipe.epochs_in(stint.steps, course.lesson.views)
+
+
+class Gallery:
+    """Workers take winners to train from one queue; when that is empty, they draw a parent for the other."""
+
+    def __init__(
+        self, course: Course, limits: Limits, plan: GrowthPlan, recipe: Recipe, session: Session
+    ) -> None:
+        self._course, self._limits, self._plan, self._recipe, self._session = (
+            course,
+            limits,
+            plan,
+            recipe,
+            session,
+        )
+        self.members: list[Member] = []
+        for (architecture, score, epochs), weights in session.checkpoints.entries("gallery", _Hung):
+            self._hang(StoredNetwork(architecture, weights), score, epochs)
+        self._parents: deque[Member] = deque()
+        self._children: deque[_Child] = deque()
+        self._draws: Counter[int] = Counter()
+        self._full: set[int] = set()
+        self._random = np.random.default_rng([recipe.seed, len(self.members)])
+        self._lock = Lock()
+
+    def _hang(self, network: StoredNetwork, score: Score, epochs: float) -> None:
+        price = self._limits.lookup.price(network.architecture)
+        log_cost = self._limits.log_cost(network.architecture, price)
+        self.members.append(Member(len(self.members), network, price, log_cost, score, epochs))
+
+    def add(self, network: StoredNetwork, score: Score, epochs: float) -> None:
+        with self._lock:
+            self._session.checkpoints.append(
+                "gallery", _Hung, _Hung(network.architecture, score, epochs), network.weights
+            )
+            self._hang(network, score, epochs)
+
+    def grow(self, most_children: int | None, clock: Clock) -> int:
+        """Gives the size of the gallery."""
+        job_s = float(
+            np.clip(_GROWING * self._session.checkpoints.clock.seconds / _JOBS_A_WORKER / 2, *_JOB_S)
+        )
+        started = count(len(self.members))
+
+        def work(_: int) -> None:
+            while True:
+                stop_if_asked()
+                with self._lock:
+                    child = self._children.popleft() if self._children else None
+                    if not child and (clock.left_s < job_s or not self._queue_a_parent()):
+                        return
+                    if not child and next(started) > (most_children or inf):
+                        return
+                    parent = None if child else self._parents.popleft()
+                    random = self._random.spawn(1)[0]
+                recipe = replace(self._recipe, seed=int(random.integers(2**31)))
+                if child:
+                    seconds = job_s * (1 + _INCUBATING_SHARE * self._plan.at_random)
+                    weights, score, epochs = self._session.workers.call(
+                        _train_child, self._course, child.network, recipe, seconds
+                    )
+                    self.add(StoredNetwork(child.network.architecture, weights), score, child.epochs + epochs)
+                elif parent:
+                    self._attach(parent, recipe, random, _INCUBATING_SHARE * job_s)
+
+        self._session.workers.spread(work, range(self._session.workers.count))
+        return len(self.members)
+
+    def _queue_a_parent(self) -> bool:
+        """Near the front's hull, and seldom drawn before."""
+        members = [each for each in self.members if each.number not in self._full]
+        if members:
+            above = excess(
+                np.array([each.log_cost for each in members]), np.log([each.score.error for each in members])
+            )
+            merits = -above / _NEARNESS - [self._draws[each.number] for each in members]
+            self._parents.append(
+                parent := members[(merits + self._random.gumbel(size=len(members))).argmax()]
+            )
+            self._draws[parent.number] += 1
+        return bool(members)
+
+    def _price(self, parent: Architecture, growths: list[Growth]) -> Price | None:
+        """None past the limits, or past what there is time to train."""
+        shortcuts = [shortcut for growth in growths for shortcut in growth]
+        child = grown(parent, [(f"trial{index}", each) for index, each in enumerate(shortcuts)])
+        price, seed_effort = (
+            self._limits.lookup.price(child),
+            training_effort(self.members[0].network.architecture),
+        )
+        affordable = training_effort(child) <= max(self._course.most_effort, 3 * seed_effort)
+        return price if affordable and self._limits.allow(price) else None
+
+    def _attach(self, parent: Member, recipe: Recipe, random: np.random.Generator, seconds: float) -> None:
+        architecture, mode = parent.network.architecture, self._plan.mode
+        priced = (
+            (each, self._price(architecture, [each]))
+            for each in propose(architecture, mode == "cells", random)
+        )
+        offers = dict(islice(((each, price) for each, price in priced if price), _CANDIDATES[mode]))
+        if not offers:
+            self._full.add(parent.number)
+            return
+        growths = list(offers)
+        # The penalty grows with what a candidate would add to the latency.
+        added = np.sqrt([max(each.latency_ms - parent.price.latency_ms, 1e-6) for each in offers.values()])
+        if self._plan.at_random:
+            dish, epochs = (
+                Dish(Network.on_device(architecture, parent.network.weights), growths, recipe.seed),
+                0.0,
+            )
+            order = random.permutation(len(growths))
+        else:
+            prices = list((added / added.mean()).tolist())
+            dish, epochs = self._session.workers.call(
+                _try_candidates, self._course, parent.network, growths, prices, recipe, seconds
+            )
+            order = dish.strengths.detach().abs().cpu().argsort(descending=True, stable=True).numpy()
+        winners: list[int] = []
+        for number in order[: _WINNERS[mode]].tolist():
+            if self._price(architecture, [growths[each] for each in (*winners, number)]):
+                winners.append(number)
+        self._children.append(
+            _Child(StoredNetwork(*dish.merged(winners, _FIRST_LOUDNESS)), parent.epochs + epochs)
+        )
+
+
+def grow_gallery(
+    setting: Setting,
+    plan: GrowthPlan,
+    origin: Origin | None,
+    seeds: list[Architecture],
+    splits: Splits,
+    find_limits: Callable[[], Limits],
+) -> Findings:
+    request = setting.request
+    with setting.cluster() as cluster:
+        images = load_images(splits, setting.checkpoints)
+        limits = find_limits()
+        with open_session("Growing", setting.checkpoints, images.finishing_s, cluster) as session:
+            course = plan_course(images, request.seed, session)
+            recipe = onward_recipe(request.seed)
+            if origin and origin.model.architecture.parent in PARENT_NAMED | BENCHMARK_SPACES:
+                recipe = replace(student_recipe(request.seed), pretrained=False)
+            gallery = Gallery(course, limits, plan, recipe, session)
+            if not gallery.members:
+                session.begin("training the seed")
+                (seed,) = session.workers.map(
+                    lambda _: _seed(origin, seeds, images, limits, request.seed), [0]
+                )
+                first = recipe if origin else scratch_recipe(request.seed)
+                seed, epochs = session.train("seed", seed, course.lesson, first, session.clock.part(_SEEDING))
+                gallery.add(
+                    StoredNetwork(seed.architecture, seed.weights()),
+                    judge_trained(seed, images.held_out),
+                    epochs,
+                )
+            session.begin("adding layers")
+            growing = session.stage("growing", _GROWING)
+            session.checkpoints.once("grown", int, lambda: gallery.grow(request.evaluations, growing))
+            name = origin.model.architecture.parent if origin else "seed"
+            finalists = [
+                Contender(
+                    str(each.number),
+                    Outline.of_graph(name, each.network.architecture),
+                    Network.on_device(each.network.architecture, each.network.weights),
+                    each.price,
+                    each.score,
+                    each.epochs,
+                )
+                for each in _front(gallery.members)
+            ]
+            trained = train_finalists(finalists, course.final_lesson, recipe, session)
+    seen = {*splits.seen_digests, *(origin.seen_digests if origin else ())}
+    front = numbered(measured(trained, setting, images.splits, limits.lookup))
+    return Findings(plan.mode, "grow", limits.lookup, front, [], len(gallery.members), sorted(seen))
+
+
+def _seed(
+    origin: Origin | None, seeds: list[Architecture], images: Images, limits: Limits, seed: int
+) -> Network:
+    if origin:
+        network = without_classifier(seeds[0], origin.network.weights)
+        renormalise(network, images.fitting)
+        set_classifier(network, images.fitting)
+        return network
+    if not (allowed := [each for each in seeds if limits.allow(limits.lookup.price(each))]):
+        raise no_network()
+    # The largest that the images fill, and that leaves half the budget to grow into.
+    roomy = [
+        each
+        for each in allowed
+        if each.input_px <= images.train.side_px
+        and 2 * limits.lookup.price(each).latency_ms <= limits.latency_ms
+    ]
+    return fresh_network(roomy[-1] if roomy else allowed[0], seed)
+
+
+def _front(members: list[Member]) -> list[Member]:
+    """The seed too, so that what growth gained can be seen."""
+    seed, *rest = members
+    if not rest:
+        return members
+    costs, best = sorted(each.log_cost for each in rest), min(rest, key=lambda each: each.score.error)
+    picks = pick_along(rest, (costs[0], max(best.log_cost, costs[len(costs) * 3 // 4])))
+    return list(dict.fromkeys([seed, best, *picks[::2]]))
