@@ -27,6 +27,8 @@ JETSON = ["search", "--device", "jetson"]
         ([*JETSON, "--data", "digits", "--weights", "."], "mobilenetv3_large_100.ra_in1k.safetensors"),
         (["search", "--device", "raspberry-pi-5"], "edgenas profile --device raspberry-pi-5 --host"),
         (["profile", "--device", "jetson"], "--host USER@BOARD"),
+        ([*JETSON, "--data", "digits", "--space", "anynet", "--method", "darts"], "Use train or supernet"),
+        (["grow", "--data", "digits", "--precision", "int8"], "int8 is only for"),
         (["export", "nowhere"], "front.json"),
         (["validate", "nothing.onnx"], "nothing.onnx"),
     ],

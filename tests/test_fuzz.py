@@ -6,6 +6,7 @@ import random
 from math import isfinite
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import RELEASED, draw_shapes
 from PIL import Image
@@ -19,10 +20,12 @@ from edgenas.report.cards import RunCard
 from edgenas.report.models import run_text
 from edgenas.report.page import report_html
 from edgenas.report.sheet import front_csv
+from edgenas.runs.bench_table import BenchTable
 from edgenas.runs.budgets import Budgets
 from edgenas.runs.estimate import _estimate
 from edgenas.runs.export import export
 from edgenas.runs.target import Lookup
+from edgenas.spaces.catalogue import choose_space
 
 ROUNDS = int(os.environ.get("EDGENAS_FUZZ_ROUNDS", 150))
 ODD_VALUES = [
@@ -102,6 +105,37 @@ def test_device_files():
         load_device("board.toml")
 
     assert_read_or_refused(attempt, 3 * ROUNDS)
+
+
+def test_space_files():
+    text = b"""space = "grammar"
+input_px = [16, 24]
+rising = "width"
+stage2.width = [32, "max"]
+[rules]
+stage = ["conv3", "residual(stage, body)"]
+body = ["add((conv1, max_pool), identity)", "expand(depthwise3)"]
+"""
+
+    def attempt(chance):
+        Path("space.toml").write_bytes(damaged(text, chance))
+        (space,) = choose_space("space.toml", True).spaces
+        assert space.build(space.sample(np.random.default_rng(0)), 2).macs > 0
+
+    assert_read_or_refused(attempt, 3 * ROUNDS)
+
+
+def test_benchmark_tables():
+    header = "op_0_1,op_0_2,op_1_2,op_0_3,op_1_3,op_2_3,input_px,accuracy\n"
+    text = (header + 3 * "none,skip_connect,nor_conv_3x3,none,none,avg_pool_3x3,32,61.5\n").encode()
+
+    def attempt(chance):
+        Path("table.csv").write_bytes(damaged(text, chance))
+        table = BenchTable(Path("table.csv"))
+        if len(rows := table.complete_rows([table.numbers("accuracy")])):
+            assert table.networks(rows).architectures
+
+    assert_read_or_refused(attempt, 2 * ROUNDS)
 
 
 def test_tables():

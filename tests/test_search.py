@@ -7,7 +7,6 @@ import pytest
 import torch
 from conftest import require_checkpoint
 
-from edgenas.clock import Clock
 from edgenas.data.image_set import load_sets
 from edgenas.data.samples import find_samples
 from edgenas.data.splits import split
@@ -18,9 +17,11 @@ from edgenas.spaces.catalogue import BENCHMARK_SPACES, PARENTS
 from edgenas.training.carve import Donor
 from edgenas.training.classifier import judge, set_classifier
 from edgenas.training.features import FeatureReader
-from edgenas.training.fine_tune import Recipe, fine_tune
+from edgenas.training.fine_tune import fine_tune
 from edgenas.training.importance import rank_channels
 from edgenas.training.lesson import Lesson, choose_augmentation, lesson_views
+from edgenas.training.module import Network
+from edgenas.training.pacing import Recipe, Stint
 from edgenas.training.pretrained import load_parent
 from edgenas.training.ridge import predict_left_out, regress
 from edgenas.training.views import Augmentation
@@ -94,10 +95,16 @@ def test_fine_tuning_starts_from_the_given_function_and_improves_it(small_parent
     set_classifier(child, digits[0])
     before, features = judge(child, *digits), FeatureReader(child).of(digits[1])
     lesson = Lesson(lesson_views(digits[0], Augmentation(0.9, mirror=False), 0))
-    assert fine_tune(child, lesson, Recipe(20), Clock(0)) == 0
-    torch.testing.assert_close(FeatureReader(child).of(digits[1]), features, atol=1e-3, rtol=1e-3)
-    assert fine_tune(child, lesson, Recipe(20), Clock(120)) == pytest.approx(20, abs=0.1)
-    assert judge(child, *digits).error < 0.8 * before.error
+    untouched, trained = (
+        fine_tune(lesson, Stint(child.weights()), seconds, 120, child.architecture, Recipe(12))
+        for seconds in (0, 120)
+    )
+    assert [Recipe(12).epochs_in(each.steps, lesson.views) for each in (untouched, trained)] == pytest.approx(
+        [0, 12], abs=0.1
+    )
+    unchanged = FeatureReader(Network(child.architecture, untouched.weights)).of(digits[1])
+    torch.testing.assert_close(unchanged, features, atol=1e-3, rtol=1e-3)
+    assert judge(Network(child.architecture, trained.weights), *digits).error < 0.8 * before.error
 
 
 def test_shapes_are_flipped_but_digits_are_not(small_parent, digits, shapes):

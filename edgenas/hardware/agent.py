@@ -49,6 +49,8 @@ class Model:
             raise Refusal(
                 "provider", "this onnxruntime has only " + ", ".join(runtime.get_available_providers())
             )
+        if self.provider != "CPUExecutionProvider" and hasattr(runtime, "preload_dlls"):
+            runtime.preload_dlls()  # CUDA and cuDNN from pip are on no search path
         options = runtime.SessionOptions()
         options.intra_op_num_threads = settings["threads"]
         options.log_severity_level = 3

@@ -16,7 +16,8 @@ _SSH_FAILED = 255
 _SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=15", "Compression=yes")
 RUNTIME_ADVICE = (
     "On a Jetson, install NVIDIA's onnxruntime-gpu wheel for its JetPack (see the Jetson Zoo); on a PC, "
-    "`pip install onnxruntime-gpu` for a GPU or `pip install onnxruntime` for the CPU, as on a 64-bit Pi. "
+    "`pip install 'onnxruntime-gpu[cuda,cudnn]'` for a GPU or "
+    "`pip install onnxruntime` for the CPU, as on a 64-bit Pi. "
     "If it is in another environment, name that one with --python."
 )
 

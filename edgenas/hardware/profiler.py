@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count, cycle, islice
-from math import hypot
+from math import hypot, inf
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Literal
@@ -36,13 +36,14 @@ FEWEST_NETWORKS = 12
 # A large group is timed for long, so each of its models meets some quiet moments.
 _GROUP_NETWORKS = 96
 _GROUP_SHARE_OF_MEMORY = 1 / 32  # in weights, which the runtime holds several times over
-_GROUP_LOADING_S = 20  # so that slow engine builds are saved often
+_GROUP_LOADING_S = 12  # so that slow engine builds are saved often
 _TIMING_S_PER_NETWORK = (0.16, 0.8)
 _BLOCKS_PER_NETWORK = 1
 _REFERENCE_VISITS = 3
 # A group is timed again when the references show that the machine was this much slower than it can be.
 _BUSY_RATIO = 1.08
 _RETRIES = 2
+_LONGEST_TIMING_S = 16  # with a group's loading, all that a stopped profile loses
 _MOST_SCRATCH_MACS = 60e6
 
 
@@ -170,8 +171,7 @@ class Profiler:
                 try:
                     self._measure_group(waiting, clock)
                 finally:
-                    self.journal.spent_s = clock.spent_s
-                    self._save()
+                    self._save(clock)
                 bar.update(
                     min(1, max(1 - len(waiting) / len(self.plan), clock.spent_s / clock.seconds)) - bar.n
                 )
@@ -189,7 +189,9 @@ class Profiler:
         loading = Clock(min(_GROUP_LOADING_S, clock.seconds / 4))
         loaded: list[tuple[Subject, str]] = []
         networks = weight_bytes = 0
-        most_networks = np.clip(min(clock.seconds / 2, 3.5 * clock.left_s), FEWEST_NETWORKS, _GROUP_NETWORKS)
+        each_s = float(np.clip(0.4 * clock.seconds / self._planned_networks, *_TIMING_S_PER_NETWORK))
+        affordable = min(clock.seconds / 2, 3.5 * clock.left_s, _LONGEST_TIMING_S / each_s)
+        most_networks = np.clip(affordable, FEWEST_NETWORKS, _GROUP_NETWORKS)
         most_bytes = _GROUP_SHARE_OF_MEMORY * self.bench.machine.memory_bytes
         while waiting and networks < most_networks and weight_bytes < most_bytes:
             subject = waiting.pop(0)
@@ -202,28 +204,31 @@ class Profiler:
         if not loaded:
             self._require_successes(1)
             return
-        each_s = float(np.clip(0.4 * clock.seconds / self._planned_networks, *_TIMING_S_PER_NETWORK))
         seconds = min(each_s * max(networks, FEWEST_NETWORKS), clock.seconds / 4)
-        latencies_ms, reference_ms = self._time([name for _, name in loaded], seconds, clock)
-        for (subject, _), latency_ms in zip(loaded, latencies_ms, strict=True):
-            self.journal.readings[subject.key] = Reading(latency_ms=latency_ms, reference_ms=reference_ms)
+        self._time(loaded, seconds, clock)
         # Memory needs a new process for each network, and far fewer samples.
         for subject, name in [pair for pair in loaded if not pair[0].alone][:: 5 if networks > 30 else 3]:
             self.journal.readings[subject.key].memory_bytes = self.bench.memory_bytes(name)
         self.bench.unload(keep=self._references)
 
-    def _time(self, names: list[str], seconds: float, clock: Clock) -> tuple[list[float], float]:
-        attempts = []
+    def _time(self, loaded: list[tuple[Subject, str]], seconds: float, clock: Clock) -> None:
+        """Keeps the attempt in which the machine was quietest."""
+        names, quietest_ms = [name for _, name in loaded], inf
         for _ in range(_RETRIES):
             latencies_ms, self.journal.conditions = self.bench.latencies_ms(
                 names + self._references * _REFERENCE_VISITS, seconds
             )
             reference_ms = geometric_mean(latencies_ms[len(names) :])
             self.journal.references_ms.append(reference_ms)
-            attempts.append((latencies_ms[: len(names)], reference_ms))
+            if reference_ms < quietest_ms:
+                quietest_ms = reference_ms
+                for (subject, _), latency_ms in zip(loaded, latencies_ms, strict=False):
+                    self.journal.readings[subject.key] = Reading(
+                        latency_ms=latency_ms, reference_ms=reference_ms
+                    )
+            self._save(clock)
             if reference_ms < _BUSY_RATIO * self._quiet_reference_ms() or clock.left_s < seconds:
                 break
-        return min(attempts, key=lambda attempt: attempt[1])
 
     def _quiet_reference_ms(self) -> float:
         return float(np.quantile(self.journal.references_ms, 0.3))
@@ -250,7 +255,8 @@ class Profiler:
             self._save()
             raise UserError(f"Too few networks run on {self.bench.identity} to fit a table: {reason}")
 
-    def _save(self) -> None:
+    def _save(self, clock: Clock | None = None) -> None:
+        self.journal.spent_s = clock.spent_s if clock else self.journal.spent_s
         write_atomically(self.journal_path, self.journal.model_dump_json())
 
     def _table(self) -> Table:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from threading import Event, Lock, Thread
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
@@ -22,12 +22,14 @@ from edgenas.files import write_atomically
 from edgenas.graph.weights import Weights
 
 _HEARTBEAT_S = 2
-_TIMES = tuple[float, float]
 
 
-@cache
-def _codec(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+class _Times(NamedTuple):
+    spent_s: float = 0
+    kept_s: float = 0  # when work was last stored
+
+
+_codec: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def parcel[T](kind: type[T], value: T, arrays: Weights) -> bytes:
@@ -48,30 +50,30 @@ class Checkpoints:
 
     def __init__(self, folder: Path, clock: Clock) -> None:
         self._folder = folder
-        (spent_s, self._kept_s), _ = self.read("times", _TIMES) or ((0, 0), None)
+        (spent_s, self._kept_s), _ = self.read("times", _Times) or (_Times(), {})
         self._resumed_at_s = self._kept_s
         self.clock = Clock(clock.seconds, spent_s + clock.spent_s)
         self.has_work = self._kept_s > 0
         self._counts: Counter[str] = Counter()
         self._lock = Lock()
 
-    def _path(self, name: str) -> Path:
+    def path_of(self, name: str) -> Path:
         return self._folder / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.safetensors"
 
     def has(self, name: str) -> bool:
-        return self._path(name).exists()
+        return self.path_of(name).exists()
 
     def read[T](self, name: str, kind: type[T]) -> tuple[T, Weights] | None:
         """None also for a damaged one, whose work is then done again."""
-        return read_parcel(self._path(name), kind)
+        return read_parcel(self.path_of(name), kind)
 
     def write[T](self, name: str, kind: type[T], value: T, arrays: Weights | None = None) -> None:
-        write_atomically(self._path(name), parcel(kind, value, arrays or {}))
+        write_atomically(self.path_of(name), parcel(kind, value, arrays or {}))
         self._kept_s, self.has_work = self.clock.spent_s, True
 
     def note[T](self, name: str, kind: type[T], value: T) -> None:
         """Something to remember that is no work in itself."""
-        write_atomically(self._path(name), parcel(kind, value, {}))
+        write_atomically(self.path_of(name), parcel(kind, value, {}))
 
     def both[T](self, name: str, kind: type[T], make: Callable[[], tuple[T, Weights]]) -> tuple[T, Weights]:
         if not (stored := self.read(name, kind)):
@@ -80,6 +82,13 @@ class Checkpoints:
 
     def once[T](self, name: str, kind: type[T], make: Callable[[], T]) -> T:
         return self.both(name, kind, lambda: (make(), {}))[0]
+
+    def noted[T](self, name: str, kind: type[T], make: Callable[[], T]) -> T:
+        """As `once`, for what is no work in itself."""
+        if stored := self.read(name, kind):
+            return stored[0]
+        self.note(name, kind, value := make())
+        return value
 
     def arrays(self, name: str, make: Callable[[], Weights]) -> Weights:
         return self.both(name, bool, lambda: (True, make()))[1]
@@ -112,7 +121,7 @@ class Checkpoints:
             while not last:
                 last = over.wait(_HEARTBEAT_S)
                 with suppress(UserError):  # a full disk is reported by the next piece of work
-                    self.note("times", _TIMES, (self.clock.spent_s, self._kept_s))
+                    self.note("times", _Times, _Times(self.clock.spent_s, self._kept_s))
 
         heart = Thread(target=beat, daemon=True)
         heart.start()

@@ -133,8 +133,13 @@ def claim_folder(
                 write_atomically(path / _COMMAND, command.model_dump_json(indent=1) + "\n")
             with checkpoints.counting_time():
                 yield Claim(path, is_finished, checkpoints)
-        except BaseException:
-            if is_new and not checkpoints.has_work and not (path / result).exists():
+        except BaseException as error:
+            if (
+                is_new
+                and isinstance(error, Exception)
+                and not checkpoints.has_work
+                and not (path / result).exists()
+            ):
                 _forget(path, [path] * (not existed) + new_parents)
             elif not (path / result).exists():
                 say(f"The work so far is kept in {path}. Run the same command again to continue.")

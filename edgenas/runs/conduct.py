@@ -87,7 +87,6 @@ class Setting:
         say(
             f"There is no {precision} table yet, so a quick profile comes first. `edgenas profile` makes a better one."
         )
-        self.checkpoints.write("profiling", bool, True)  # its time counts, even if it is stopped
         table, _ = profile_target(target, _PROFILING_SHARE * self.request.minutes)
         return Lookup(table, "table")
 

@@ -29,7 +29,6 @@ from edgenas.runs.rounds import no_network
 from edgenas.runs.scratch_family import Course, fresh_network, plan_course
 from edgenas.runs.session import Session, open_session
 from edgenas.search.front import excess
-from edgenas.spaces.catalogue import BENCHMARK_SPACES, PARENT_NAMED
 from edgenas.spaces.growth import Growth, grown, propose
 from edgenas.training.classifier import Score, judge_trained, set_classifier, without_classifier
 from edgenas.training.fine_tune import fine_tune, onward_recipe, renormalise, scratch_recipe, student_recipe
@@ -231,7 +230,7 @@ def grow_gallery(
         with open_session("Growing", setting.checkpoints, images.finishing_s, cluster) as session:
             course = plan_course(images, request.seed, session)
             recipe = onward_recipe(request.seed)
-            if origin and origin.model.architecture.parent in PARENT_NAMED | BENCHMARK_SPACES:
+            if origin and origin.is_pretrained:
                 recipe = replace(student_recipe(request.seed), pretrained=False)
             gallery = Gallery(course, limits, plan, recipe, session)
             if not gallery.members:
@@ -272,7 +271,8 @@ def _seed(
 ) -> Network:
     if origin:
         network = without_classifier(seeds[0], origin.network.weights)
-        renormalise(network, images.fitting)
+        if origin.is_pretrained:
+            renormalise(network, images.fitting)
         set_classifier(network, images.fitting)
         return network
     if not (allowed := [each for each in seeds if limits.allow(limits.lookup.price(each))]):

@@ -14,6 +14,7 @@ from edgenas.runs.folder import RunFolder, StoredNetwork, picked
 from edgenas.runs.record import Model, Run
 from edgenas.runs.request import Request
 from edgenas.runs.target import DeviceChoice
+from edgenas.spaces.catalogue import is_pretrained
 from edgenas.spaces.growth import SEED_SIZES_PX, tiny_seed
 from edgenas.spaces.units import classifier_block
 
@@ -45,6 +46,10 @@ class Origin:
     model: Model
     network: StoredNetwork
     seen_digests: set[str]
+
+    @property
+    def is_pretrained(self) -> bool:
+        return is_pretrained(self.model.architecture.parent)
 
 
 def grow(

@@ -36,7 +36,7 @@ def supernet_families(
     def trained(family: ScratchFamily, clock: Clock) -> SupernetFamily:
         population = family.seeds(np.random.default_rng(seed), _PATHS)
         paths = [family.space.build(genes, family.classes) for genes in population]
-        recipe = replace(scratch_recipe(seed), adam_rate=5e-3, epochs=300)
+        recipe = replace(scratch_recipe(seed), adam_rate=1e-2, epochs=300)
 
         def leg(stint: Stint, left_s: float, pause_s: float) -> Stint:
             def copy(lane: int) -> Stint:

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from edgenas.clock import Clock
 from edgenas.errors import UserError
-from edgenas.files import check_writable
+from edgenas.files import check_writable, user_folder
 from edgenas.hardware.profiler import FEWEST_NETWORKS, Profiler
 from edgenas.hardware.table import Table, load_table
 from edgenas.runs.target import DeviceChoice, Target, open_target, table_path
@@ -44,10 +46,17 @@ def profile_target(
     check_writable(path.parent)
     if out and out.exists() and out.stat().st_size and (other := load_table(out).identity) != bench.identity:
         raise UserError(f"{out} holds the table of {other}. Choose another --out.")
-    profiler = Profiler(
-        bench, target.device.name, networks or usual_networks, on_cpu if blocks is None else blocks
-    )
-    table = profiler.measure(clock)
-    table.save(path)
-    profiler.forget()
+    lock = user_folder("cache") / "locks" / bench.identity.file_name
+    try:
+        with FileLock(lock, blocking=False):
+            profiler = Profiler(
+                bench, target.device.name, networks or usual_networks, on_cpu if blocks is None else blocks
+            )
+            table = profiler.measure(clock)
+            table.save(path)
+            profiler.forget()
+    except Timeout:
+        raise UserError(
+            f"Another edgenas is profiling {bench.identity}, and two would disturb each other. Wait for it."
+        ) from None
     return table, path

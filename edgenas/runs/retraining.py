@@ -18,7 +18,7 @@ from edgenas.runs.record import Model, Run
 from edgenas.runs.request import Request
 from edgenas.runs.session import open_session
 from edgenas.spaces.carved import CarvedSpace
-from edgenas.spaces.catalogue import benchmark_space
+from edgenas.spaces.catalogue import benchmark_space, is_pretrained
 from edgenas.spaces.parent import Parent
 from edgenas.spaces.staged import StagedSpace
 from edgenas.spaces.units import Chain, classifier_block
@@ -101,7 +101,7 @@ def retrain(
 
         def train(position: int, clock: Clock) -> tuple[Network, float]:
             recipe = student_recipe(request.seed) if teachers else parent_recipe(request.seed)
-            if run.method not in ("carve", "predict"):
+            if not is_pretrained(models[position].architecture.parent):
                 recipe = onward_recipe(request.seed)
             return session.train(models[position].id, networks[position], lesson, recipe, clock)
 

@@ -8,6 +8,7 @@ from math import inf
 
 import numpy as np
 
+from edgenas.arch.work import training_effort
 from edgenas.clock import Clock
 from edgenas.data.splits import Splits
 from edgenas.errors import UserError
@@ -47,6 +48,14 @@ def _draws(
             seen.add(key)
             misses = 0
             yield genes
+
+
+def _low_effort(space: ScratchSpace, study: Study) -> float:
+    """Enough to let in a tenth of the networks that are not too small."""
+    random = np.random.default_rng(0)
+    networks = (space.build(space.sample(random), 2) for _ in range(200))
+    efforts = [training_effort(each) for each in networks if each.macs >= (study.min_macs or 0)]
+    return float(np.quantile(efforts, 0.1)) if efforts else inf
 
 
 def _populations(
@@ -111,10 +120,14 @@ def sampling(
         limits = known or setting.profiled_limits(smallest)
         with open_session("Sampling", setting.checkpoints, 3, cluster) as session:
             course = plan_course(images, request.seed, session)
+            sized = [space.for_images_of(images.train.side_px) for space in spaces]
             # A range that the user gave outranks what is quick to train.
-            bounded = study.max_macs or request.budgets.max_latency_ms
-            least = max(4 * (study.min_macs or 0), inf if study.min_latency_ms or bounded else 0)
-            course = replace(course, most_effort=max(_SHARE_OF_LARGEST_FINALIST * course.most_effort, least))
+            is_ranged = study.max_macs or request.budgets.max_latency_ms
+            wanted = [
+                _SHARE_OF_LARGEST_FINALIST * course.most_effort,
+                *(_low_effort(each, study) for each in sized),
+            ]
+            course = replace(course, most_effort=inf if is_ranged or study.min_latency_ms else max(wanted))
 
             def family(name: str, space: Space) -> ScratchFamily:
                 assert isinstance(space, ScratchSpace)

@@ -32,7 +32,7 @@ from edgenas.training.pacing import Recipe, Stint
 from edgenas.training.supernet import inherited
 from edgenas.training.views import Augmentation
 
-_SMALLEST_CROP = 0.85
+_SMALLEST_CROP = 0.9
 _PROBE_PX, _PROBE_VIEWS, _PROBE_SHARE = 48, 4000, 0.03
 # The largest finalist gets about this share of all the workers' time, and needs this many views.
 _SHARE_OF_LARGEST = 0.1
@@ -86,7 +86,7 @@ def plan_course(images: Images, seed: int, session: Session) -> Course:
         )
         return replace(flips, smallest_crop=_SMALLEST_CROP), float(most_effort)
 
-    augmentation, most_effort = session.checkpoints.once(
+    augmentation, most_effort = session.checkpoints.noted(
         "course",
         tuple[Augmentation, float],
         lambda: session.workers.map(probe, [session.clock.part(_PROBE_SHARE)])[0],
@@ -107,7 +107,6 @@ def _brief_score(course: Course, architecture: Architecture) -> Score:
         course.lesson, start, _LONGEST_BRIEF_S, 2 * _LONGEST_BRIEF_S, architecture, course.brief
     )
     network = Network.on_device(architecture, stint.weights)
-    recalibrate(network, course.lesson.views.images)
     return judge_trained(network, course.held_out)
 
 
@@ -178,7 +177,7 @@ class ScratchFamily(Family[ScratchSpace]):
 def _inherited_score(shared: tuple[Weights, ImageSet, ImageSet], architecture: Architecture) -> Score:
     weights, fitting, held_out = shared
     network = inherited(weights, architecture)
-    recalibrate(network, fitting)
+    recalibrate(network, fitting, 128)
     return judge(network, fitting, held_out)
 
 

@@ -82,6 +82,11 @@ def register_space(space: ScratchSpace) -> None:
     SPACES[space.name] = [space]
 
 
+def is_pretrained(parent: str) -> bool:
+    """Whether a model from this parent or space started with ImageNet weights."""
+    return parent in PARENT_NAMED or parent in BENCHMARK_SPACES
+
+
 def choose_space(choice: str | Path | None, with_images: bool) -> SpaceChoice:
     choice = choice or ("all" if with_images else OnceForAll.name)
     if Path(choice).suffix.lower() != ".toml":

@@ -10,7 +10,7 @@ from edgenas.arch.ops import Add, BatchNorm, Concat, Conv, Op, Pool
 from edgenas.spaces.genes import Gene, Genes, Value
 from edgenas.spaces.scratch import RELU, STEM_STRIDE, ScratchSpace, Values
 
-# The operations on each edge. Several are summed, by a node called `EDGE.mix`.
+# The operations on each edge. Several are summed, by a node called `EDGE-mix`.
 type Wiring = Mapping[str, Sequence[str]]
 # For each edge, how much a differentiable search favours each operation.
 type Shares = Mapping[str, Mapping[str, float]]
@@ -51,9 +51,9 @@ def _edge(block: BlockBuilder, edge: str, wiring: Wiring, source: int, channels:
     for index, operation in enumerate(wiring[edge]):
         value, again = source, "b" * (operation in wiring[edge][:index])
         for step, op in enumerate(edge_ops(operation, channels, stride)):
-            value = block.add(f"{edge}.{operation}.{step}{again}", op, value)
+            value = block.add(f"{edge}-{operation}-{step}{again}", op, value)
         outputs.append(value)
-    return _summed(block, f"{edge}.mix", outputs)
+    return _summed(block, f"{edge}-mix", outputs)
 
 
 def _stem(channels: int, stride: int) -> Block:

@@ -57,7 +57,7 @@ class Phases(ScratchSpace):
         for number in range(1, _PHASES + 1):
             bits = tuple(values[f"phase{number}.{bit}"] for bit in _BIT_NAMES)
             blocks.append(_phase(number, bits, values[f"phase{number}.width"], values["kernel"]))
-        return blocks
+        return [block for block in blocks if block.nodes]
 
 
 def _links(bits: Bits) -> list[tuple[int, int]]:

@@ -56,7 +56,9 @@ def read_space_file(path: Path) -> SpaceFile:
         if path.stat().st_size > _LARGEST_BYTES:
             raise ValueError(f"it is over the limit of {_LARGEST_BYTES >> 20} MiB")
         table = tomllib.loads(read_text(path))
-        fields = {key: table.pop(key) for key in ("format_version", "space", "rules") if key in table}
+        fields: dict[str, object] = {
+            key: table.pop(key) for key in ("format_version", "space", "rules") if key in table
+        }
         fields |= {key: _listed(table.pop(key)) for key in ("same", "rising") if key in table}
         if isinstance(rules := fields.get("rules"), dict):
             fields["rules"] = {name: _listed(each) for name, each in rules.items()}

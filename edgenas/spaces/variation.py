@@ -13,7 +13,7 @@ def uniform_crossover(mothers: Genes, fathers: Genes, random: np.random.Generato
 
 def moved(population: Genes, counts: Genes, ordered: bool, random: np.random.Generator) -> Genes:
     """Moves a gene or two of each row, to a neighbouring option where options are ordered."""
-    chance = min(_MOST_MUTATIONS / max(np.count_nonzero(counts > 1), 1), 0.2)
+    chance = min(_MOST_MUTATIONS / max(int((counts > 1).sum()), 1), 0.2)
     moves = random.random(population.shape) < chance
     if ordered:
         others = np.clip(population + random.choice([-1, 1], population.shape), 0, counts - 1)

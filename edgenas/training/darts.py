@@ -42,8 +42,8 @@ class Mixture:
         architecture = classifying(values["input_px"], space.wired(values, built), classes)
         branch_ms: dict[str, float] = defaultdict(float)
         for work in (work for block in architecture.placed for work in work_of(block)):
-            branch_ms[work.name.partition("/")[2].rpartition(".")[0]] += pricer.ops_ms(load_of([work]))
-        edge_ms = {edge: [branch_ms[f"{edge}.{each}"] for each in wiring[edge]] for edge in wiring}
+            branch_ms[work.name.partition("/")[2].rpartition("-")[0]] += pricer.ops_ms(load_of([work]))
+        edge_ms = {edge: [branch_ms[f"{edge}-{each}"] for each in wiring[edge]] for edge in wiring}
         return cls(architecture, wiring, edge_ms, branch_ms[""])
 
     def first_weights(self, seed: int) -> Weights:
@@ -58,17 +58,18 @@ class Mixture:
 
     def expected_ms(self, shares: Tensors) -> Tensor:
         edges_ms = [each @ each.new_tensor(self.edge_ms[edge]) for edge, each in shares.items()]
-        return torch.stack(edges_ms).sum().add(self.fixed_ms)
+        total_ms: Tensor = torch.stack(edges_ms).sum() + self.fixed_ms
+        return total_ms
 
     def logits(self, tensors: Tensors, shares: Tensors, images: Tensor) -> Tensor:
         def apply(path: str, op: ops.Op, inputs: list[Tensor]) -> Tensor:
-            if not path.endswith(".mix"):
+            if not path.endswith("-mix"):
                 return run_op(tensors, path, op, inputs, live_norm=True)
-            edge = path.partition("/")[2].removesuffix(".mix")
+            edge = path.partition("/")[2].removesuffix("-mix")
             built = [
                 share for share, name in zip(shares[edge], self.wiring[edge], strict=True) if name != NONE
             ]
-            total = built[0] * inputs[0]
+            total: Tensor = built[0] * inputs[0]
             for share, value in zip(built[1:], inputs[1:], strict=True):
                 total = torch.addcmul(total, share, value)
             return total

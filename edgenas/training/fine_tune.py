@@ -29,7 +29,6 @@ _FEATURE_WEIGHT = 3
 _FROZEN_PX = 12
 _FROZEN_STRIDE = 8
 _ADAPTER = ("adapter/weight", "adapter/bias")
-_RECALIBRATING_IMAGES = 128
 _NORM_MOMENTUM = 0.1  # torch's
 
 
@@ -43,12 +42,12 @@ def student_recipe(seed: int) -> Recipe:
 
 
 def scratch_recipe(seed: int) -> Recipe:
-    return Recipe(100, adam_rate=1e-2, muon_rate=2e-2, seed=seed, batch_size=64, pretrained=False)
+    return Recipe(100, adam_rate=0.04, muon_rate=0.1, seed=seed, batch_size=64, pretrained=False)
 
 
 def onward_recipe(seed: int) -> Recipe:
     """For a network that has been trained from scratch before."""
-    return replace(scratch_recipe(seed), adam_rate=5e-3, muon_rate=1e-2)
+    return replace(scratch_recipe(seed), adam_rate=0.02, muon_rate=0.07)
 
 
 def fine_tune(
@@ -82,6 +81,8 @@ def fine_tune(
             miss = Affine(*adapter.values())(features) - lesson.teacher.features[step.positions]
             loss += _FEATURE_WEIGHT * miss.square().sum(1).mean()
         optimiser.descend(loss, step.pace)
+    if pacer.done == 1 and not recipe.pretrained:
+        recalibrate(network, views.images)  # the running averages lag behind a short training
     return pacer.stint(network.weights() | arrays_of(adapter), optimiser)
 
 
@@ -127,11 +128,11 @@ def _adapter(network: Network, lesson: Lesson, start: Stint) -> Tensors:
 
 
 @torch.no_grad()
-def recalibrate(network: Network, images: ImageSet) -> None:
+def recalibrate(network: Network, images: ImageSet, count: int = 256) -> None:
     """Give each batch norm the statistics of these images, whatever that does to the output."""
     for statistic in network.buffers():
         statistic.zero_()
-    network.train()(calibration_batch(images.head(_RECALIBRATING_IMAGES), network.architecture.input_px))
+    network.train()(calibration_batch(images.head(count), network.architecture.input_px))
     for statistic in network.eval().buffers():
         statistic /= _NORM_MOMENTUM
 

@@ -68,11 +68,12 @@ class Pacer:
     def __iter__(self) -> Iterator[Step]:
         recipe, clock, first = self._recipe, self._clock.part(1), self.done
         most_steps = max(1, round(recipe.epochs * len(self._views.images) / recipe.batch_size))
+        first_step = self.steps
         for positions in islice(self._batches(), self.steps, None):
             stop_if_asked()
             timed = first + (1 - first) * clock.spent_s / clock.seconds if clock.left_s else 1
             self.done = done = min(max(self.steps / most_steps, timed), 1)
-            if done == 1 or clock.spent_s > self._pause_s:
+            if done == 1 or (self.steps > first_step and clock.spent_s > self._pause_s):
                 return
             pace = min(done / _WARM_UP + 0.02, (1 - done) / (1 - _WARM_UP))
             self.steps += 1
