@@ -35,5 +35,5 @@ with loopback_cluster(2) as cluster:
 def test_a_design_is_sampled_on_two_nodes_and_survives_losing_one(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(REPOSITORY))
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True, timeout=200)
-    assert done.stdout.split() == "lost a node 8 8 True".split(), done.stderr
+    assert done.stdout.split() == ["lost", "a", "node", "8", "8", "True"], done.stderr
     assert "Working on 2 cores of the cluster" in done.stderr

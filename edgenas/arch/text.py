@@ -6,7 +6,7 @@ from edgenas.arch.network import Block
 
 def block_text(block: Block) -> str:
     """Its layers in order, without activations and batch norm."""
-    return f"{block.name}: {', '.join(filter(None, (_op_text(node.op) for node in block.nodes)))}"
+    return f"{block.name}: {', '.join(filter(None, (_op_text(node.op) for node in block.nodes))) or 'batch norm'}"
 
 
 def _op_text(op: ops.Op) -> str:

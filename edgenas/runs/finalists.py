@@ -22,6 +22,7 @@ from edgenas.training.lesson import Lesson
 from edgenas.training.pacing import Recipe
 
 FINALISTS = 9
+SCRATCH_FINALISTS = 6  # each needs far longer
 _AUDITION_VIEWS = 2000
 _FINAL_VIEWS = 40_000  # as far as learning curves are extrapolated
 _SHORTEST_AUDITION_S = 6
@@ -35,14 +36,19 @@ class Placed(Protocol):
     def score(self) -> Score: ...
 
 
-def pick_along[C: Placed](pool: Sequence[C], span: tuple[float, float], each: int = 1) -> list[C]:
+def pick_along[C: Placed](
+    pool: Sequence[C], span: tuple[float, float], each: int = 1, count: int = FINALISTS
+) -> list[C]:
     """`each` of the best near every finalist's place. The places are evenly spaced in log cost."""
     errors = [log(member.score.error) for member in pool]
-    return [pool[pick] for pick in spread([member.log_cost for member in pool], errors, _places(span) * each)]
+    return [
+        pool[pick]
+        for pick in spread([member.log_cost for member in pool], errors, _places(span, count) * each)
+    ]
 
 
-def _places(span: tuple[float, float]) -> list[float]:
-    return list(np.linspace(*span, FINALISTS).tolist())
+def _places(span: tuple[float, float], count: int = FINALISTS) -> list[float]:
+    return list(np.linspace(*span, count).tolist())
 
 
 def _work(contender: Contender) -> float:
@@ -107,7 +113,8 @@ def train_finalists(
 
     session.begin("training the finalists")
     # Small networks need more epochs than large ones, so time grows more slowly than size.
-    work = [
-        _work(each) if recipe.pretrained else training_effort(each.network.architecture) for each in finalists
+    shares = [
+        _work(each) ** 0.6 if recipe.pretrained else training_effort(each.network.architecture) ** 0.9
+        for each in finalists
     ]
-    return session.workers.share_time(train, finalists, [each**0.6 for each in work], session.clock)
+    return session.workers.share_time(train, finalists, shares, session.clock)

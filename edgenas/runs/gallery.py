@@ -19,7 +19,7 @@ from edgenas.hardware.pricing import Price
 from edgenas.runs.budgets import Limits
 from edgenas.runs.conduct import Findings, Setting
 from edgenas.runs.contender import Contender, measured
-from edgenas.runs.finalists import pick_along, train_finalists
+from edgenas.runs.finalists import SCRATCH_FINALISTS, pick_along, train_finalists
 from edgenas.runs.folder import StoredNetwork
 from edgenas.runs.grow import GrowthPlan, Origin
 from edgenas.runs.images import Images, load_images
@@ -37,7 +37,7 @@ from edgenas.training.module import Network
 from edgenas.training.pacing import Recipe, Stint
 from edgenas.training.petridish import Dish, incubate
 
-_SEEDING, _GROWING = 0.03, 0.5  # shares of the time left; training the gallery takes the rest
+_SEEDING, _GROWING = 0.03, 0.45  # shares of the time left; training the gallery takes the rest
 _JOBS_A_WORKER = 20
 # A parent's two phases together stay within what a stopped run may lose.
 _JOB_S = (0.5, 17)
@@ -193,7 +193,7 @@ class Gallery:
             return
         growths = list(offers)
         # The penalty grows with what a candidate would add to the latency.
-        added = np.sqrt([max(each.latency_ms - parent.price.latency_ms, 1e-6) for each in offers.values()])
+        added = np.cbrt([max(each.latency_ms - parent.price.latency_ms, 1e-6) for each in offers.values()])
         if self._plan.at_random:
             dish, epochs = (
                 Dish(Network.on_device(architecture, parent.network.weights), growths, recipe.seed),
@@ -225,7 +225,7 @@ def grow_gallery(
 ) -> Findings:
     request = setting.request
     with setting.cluster() as cluster:
-        images = load_images(splits, setting.checkpoints)
+        images = load_images(splits, setting.checkpoints, small_models=not origin)
         limits = find_limits()
         with open_session("Growing", setting.checkpoints, images.finishing_s, cluster) as session:
             course = plan_course(images, request.seed, session)
@@ -293,5 +293,5 @@ def _front(members: list[Member]) -> list[Member]:
     if not rest:
         return members
     costs, best = sorted(each.log_cost for each in rest), min(rest, key=lambda each: each.score.error)
-    picks = pick_along(rest, (costs[0], max(best.log_cost, costs[len(costs) * 3 // 4])))
-    return list(dict.fromkeys([seed, best, *picks[::2]]))
+    picks = pick_along(rest, (costs[0], max(best.log_cost, costs[-1])), count=SCRATCH_FINALISTS - 2)
+    return list(dict.fromkeys([seed, best, *picks]))

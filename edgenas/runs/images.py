@@ -13,7 +13,8 @@ from edgenas.training.machine import torch_device
 _READING_SHARE = 0.25
 _TESTING_SHARE = 0.15
 _FINISHING_S = 7
-_INFERENCE_S_PER_IMAGE = 0.008  # for all of a run's models together
+# For all of a run's models together. Those trained from scratch are fewer, and far smaller than a parent.
+_INFERENCE_S_PER_IMAGE, _SMALL_INFERENCE_S_PER_IMAGE = 0.008, 0.002
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,12 @@ class Images:
     splits: Splits  # with only the test images that there is time for
 
 
-def load_images(splits: Splits, checkpoints: Checkpoints) -> Images:
+def load_images(splits: Splits, checkpoints: Checkpoints, small_models: bool = False) -> Images:
     """Also times a few test images, since all of them must be decoded, at full size, before the run ends."""
     clock = checkpoints.clock
-    image_s = full_size_decoding_s(splits.test) + _INFERENCE_S_PER_IMAGE
+    image_s = full_size_decoding_s(splits.test) + (
+        _SMALL_INFERENCE_S_PER_IMAGE if small_models else _INFERENCE_S_PER_IMAGE
+    )
     splits = with_affordable_test(splits, image_s, _TESTING_SHARE * clock.seconds)
     finishing_s = _FINISHING_S + len(splits.test) * image_s
     # A resumed run must have the very images that its teachers answered for.

@@ -43,7 +43,11 @@ class PredictedProblem(PricedProblem[StagedSpace]):
 
     def seeds(self, random: np.random.Generator, count: int) -> Genes:
         return np.array(
-            [self.space.smallest(), self.space.canonical(self.space.option_counts - 1), *self.sample(random, count - 2)]
+            [
+                self.space.smallest(),
+                self.space.canonical(self.space.option_counts - 1),
+                *self.sample(random, count - 2),
+            ]
         )
 
 

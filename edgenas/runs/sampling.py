@@ -116,7 +116,7 @@ def sampling(
     smallest = [space.build(space.smallest(), len(splits.labels)) for space in spaces]
     known = setting.known_limits(smallest)
     with setting.cluster() as cluster:
-        images = load_images(splits, setting.checkpoints)
+        images = load_images(splits, setting.checkpoints, small_models=True)
         limits = known or setting.profiled_limits(smallest)
         with open_session("Sampling", setting.checkpoints, 3, cluster) as session:
             course = plan_course(images, request.seed, session)

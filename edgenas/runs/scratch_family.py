@@ -35,7 +35,7 @@ from edgenas.training.views import Augmentation
 _SMALLEST_CROP = 0.9
 _PROBE_PX, _PROBE_VIEWS, _PROBE_SHARE = 48, 4000, 0.03
 # The largest finalist gets about this share of all the workers' time, and needs this many views.
-_SHARE_OF_LARGEST = 0.1
+_SHARE_OF_LARGEST = 0.15
 _EPOCHS_NEEDED, _VIEWS_NEEDED = 10, (15_000, 60_000)
 _BRIEF_VIEWS_PER_MINUTE, _BRIEF_VIEWS = 250, (1000, 10_000)
 _LONGEST_BRIEF_S = 25  # a stopped run loses what it was scoring

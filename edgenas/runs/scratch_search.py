@@ -7,7 +7,7 @@ from edgenas.data.splits import Splits
 from edgenas.runs.budgets import Limits
 from edgenas.runs.conduct import Findings, Setting
 from edgenas.runs.contender import measured
-from edgenas.runs.finalists import pick_along, started, train_finalists
+from edgenas.runs.finalists import SCRATCH_FINALISTS, pick_along, started, train_finalists
 from edgenas.runs.images import load_images
 from edgenas.runs.one_shot import darts_families, rank_agreement, supernet_families
 from edgenas.runs.record import RankAgreement
@@ -23,7 +23,7 @@ from edgenas.training.fine_tune import scratch_recipe
 
 # Each stage's share of the time that is left when it starts. Training the finalists takes the rest.
 _SHARING = 0.2
-_SEARCHING = {"train": 0.35, "supernet": 0.1, "darts": 0.2}
+_SEARCHING = {"train": 0.3, "supernet": 0.1, "darts": 0.2}
 _SEARCHING_FOR_A_COUNT = 0.6
 _CONFIRMING = 0.14
 # A brief training under-rates large networks, so the front goes on to this share of the candidates' costs.
@@ -35,7 +35,7 @@ def search_from_scratch(
 ) -> Findings:
     request = setting.request
     with setting.cluster() as cluster:
-        images = load_images(splits, setting.checkpoints)
+        images = load_images(splits, setting.checkpoints, small_models=True)
         limits = find_limits()
         with open_session("Searching", setting.checkpoints, images.finishing_s, cluster) as session:
             course = plan_course(images, request.seed, session)
@@ -54,7 +54,9 @@ def search_from_scratch(
                     candidates, pick_along(candidates, span, each=2), limits, bench, session
                 )
                 span = _span(candidates, request)
-            finalists = [started(each, session) for each in pick_along(candidates, span)]
+            finalists = [
+                started(each, session) for each in pick_along(candidates, span, count=SCRATCH_FINALISTS)
+            ]
             trained = train_finalists(finalists, course.final_lesson, scratch_recipe(request.seed), session)
     return Findings(
         chosen.name,
@@ -91,7 +93,7 @@ def _candidates(
 
     session.begin("training the favourites alone")
     alone, named = Scorer("the favourites", families, session), {each.name: each for each in families}
-    favourites = pick_along(scored, _span(scored, request), each=3)
+    favourites = pick_along(scored, _span(scored, request), each=3, count=SCRATCH_FINALISTS)
     done = {each.name for each in alone.candidates}
     waiting = [(named[each.family.name], each.genes) for each in favourites if each.name not in done]
     alone(waiting, session.stage("confirming", _CONFIRMING))

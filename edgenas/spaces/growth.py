@@ -41,7 +41,7 @@ type Growth = tuple[Shortcut, ...]
 def tiny_seed(size_px: int, classes: int) -> Architecture:
     """One strided convolution to a stage."""
     stages = (size_px // _SMALLEST_MAP_PX - 1).bit_length()
-    blocks = [conv_block(f"stage{stage + 1}", min(32 << stage, 96), 2) for stage in range(stages)]
+    blocks = [conv_block(f"stage{stage + 1}", min(16 << stage, 96), 2) for stage in range(stages)]
     return classifying(size_px, blocks, classes)
 
 
@@ -78,7 +78,7 @@ def propose(architecture: Architecture, in_cells: bool, random: np.random.Genera
 def branch_ops(shortcut: Shortcut, architecture: Architecture) -> list[Op]:
     """They end in a convolution whose batch norm can scale the whole branch."""
     source, target = (architecture.placed[at].output for at in shortcut[:2])
-    stride, channels, wide = _stride(source, target), source.channels, 2 * source.channels
+    stride, channels, wide = _stride(source, target), source.channels, 3 * source.channels
     filters: dict[str, list[Op]] = {
         "identity": [Conv(channels, 1, stride), RELU],
         "avg_pool": [Pool("average", 3, stride)],
@@ -86,7 +86,7 @@ def branch_ops(shortcut: Shortcut, architecture: Architecture) -> list[Op]:
         "separable3": [Conv(channels, 3, stride, channels), RELU],
         "separable5": [Conv(channels, 5, stride, channels), RELU],
         "dilated3": [Conv(channels, 3, stride, channels, 2), RELU],
-        "conv3": [Conv(target.channels, 3, stride), RELU],
+        "conv3": [Conv(max(target.channels, 32), 3, stride), RELU],
         "inverted3": [Conv(wide), RELU, Conv(wide, 3, stride, wide), RELU],
     }
     return [*filters[shortcut.operation], Conv(target.channels)]
