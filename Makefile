@@ -4,7 +4,7 @@ PYTHON := python$(shell cat .python-version)
 # Or each command that a test starts would compile edgenas again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-together test-alone lint board-python
+.PHONY: install demo test lint board-python
 
 install: $(VENV)/installed
 
@@ -27,15 +27,8 @@ demo: install
 	$(BIN)/edgenas export $$folder/digits; \
 	$(BIN)/edgenas validate $$folder/digits --data digits
 
-test:
-	$(MAKE) test-together
-	$(MAKE) test-alone
-
-test-together: install
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -m 'not alone' --numprocesses auto --maxprocesses 4 --dist worksteal
-
-test-alone: install
-	$(BIN)/pytest -m alone
+test: install
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .

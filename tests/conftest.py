@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from edgenas.cli.app import main
 from edgenas.errors import UserError
 from edgenas.spaces.mobilenet import V3_SMALL
 from edgenas.training.pretrained import checkpoint_path
@@ -54,12 +55,25 @@ def edgenas(*arguments, **environment):
     return Outcome(done.returncode, done.stdout, done.stderr)
 
 
+@pytest.fixture
+def refusal(monkeypatch, capsys):
+    """The command line in this process, which saves seconds of imports for each mistake."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["edgenas", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code, *capsys.readouterr()).refusal
+
+    return run
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """So that the machine is profiled once, while it is quiet."""
+    """So that the machine is profiled once, and no two long trainings share it."""
     for item in items:
-        if "profiled_home" in item.fixturenames:
-            item.add_marker("alone")
+        if "profiled_home" in item.fixturenames or item.get_closest_marker("paced"):
+            item.add_marker(pytest.mark.xdist_group("paced"))
 
 
 @pytest.fixture(autouse=True)

@@ -19,7 +19,7 @@ def output_of(code):
     return subprocess.check_output([sys.executable, "-c", code], text=True)
 
 
-@pytest.mark.alone
+@pytest.mark.paced
 def test_the_manuals_examples_run(shapes, small_parent):
     Path("photos").symlink_to(shapes)
     code = "".join(

@@ -33,8 +33,8 @@ JETSON = ["search", "--device", "jetson"]
         (["validate", "nothing.onnx"], "nothing.onnx"),
     ],
 )
-def test_mistake_is_named_and_writes_nothing(arguments, named):
-    assert named in edgenas(*arguments).refusal
+def test_mistake_is_named_and_writes_nothing(arguments, named, refusal):
+    assert named in refusal(*arguments)
     assert not list(Path().iterdir())
 
 

@@ -176,7 +176,7 @@ def test_train_moves_a_pick_to_new_classes_and_keeps_the_rest(run, tmp_path):
     assert RunFolder(run).read_network(earlier).architecture.placed[-1].output.channels == 3
 
 
-@pytest.mark.alone
+@pytest.mark.paced
 def test_jetson_figures_are_called_estimates_and_keep_the_budget(shapes, small_parent):
     options = [*SMALL, "--max-latency", "5ms", "--minutes", 0.4, "--evaluations", 9, "--out", "run"]
     text = edgenas("search", "--device", "jetson", "--data", shapes, *options).stdout
@@ -207,7 +207,7 @@ def test_search_without_images_predicts_and_downloads_nothing(space, lowest_pct,
     assert metadata_of("runs/jetson/models/m1.onnx")["trained"] is False
 
 
-@pytest.mark.alone
+@pytest.mark.paced
 def test_train_gives_a_predicted_pick_real_weights(shapes, small_parent):
     edgenas("search", "--device", "jetson", "--evaluations", 64, "--out", "run")
     first, *rest = edgenas("train", "run", "--data", shapes, "--pick", "m1", "--minutes", 0.5, "--json").json[

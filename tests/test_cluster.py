@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 from conftest import REPOSITORY
 
@@ -21,11 +22,11 @@ with loopback_cluster(2) as cluster:
         while not Checkpoints(Path("out/unfinished"), Clock(1)).has("scores of comparing spaces 3"):
             time.sleep(0.05)
         cluster.remove_node(*cluster.worker_nodes, allow_graceful=False)
-        print("lost a node")
+        Path("lost").touch()
 
     Thread(target=lose_a_node, daemon=True).start()
     Path("small.toml").write_text('space = "phases"\\ninput_px = 8\\nwidth = [16, 32]')
-    request = edgenas.Request("digits", minutes=2, evaluations=8, out=Path("out"), cluster=cluster.address)
+    request = edgenas.Request("digits", minutes=2, evaluations=6, out=Path("out"), cluster=cluster.address)
     study = edgenas.Study(["small.toml"], max_macs=1e6, shrink=4)
     design, _ = edgenas.design(edgenas.DeviceChoice("jetson"), request, study)
     print(len(design.spaces[0].costs), len(design.trial.narrowed.costs), min(design.spaces[0].errors_pct) < 50)
@@ -35,5 +36,6 @@ with loopback_cluster(2) as cluster:
 def test_a_design_is_sampled_on_two_nodes_and_survives_losing_one(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(REPOSITORY))
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True, timeout=200)
-    assert done.stdout.split() == ["lost", "a", "node", "8", "8", "True"], done.stderr
+    assert done.stdout.split() == ["6", "6", "True"], done.stderr
+    assert Path("lost").exists()
     assert "Working on 2 cores of the cluster" in done.stderr

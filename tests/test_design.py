@@ -75,5 +75,5 @@ def test_accel_nasbench_narrows_a_hundredfold_into_a_file_that_search_takes(shar
         (["--data", "digits", "--min-macs", "2M", "--max-macs", "1M"], "--min-macs must be below"),
     ],
 )
-def test_a_mistake_is_named(arguments, named):
-    assert named in edgenas("design", *arguments).refusal
+def test_a_mistake_is_named(arguments, named, refusal):
+    assert named in refusal("design", *arguments)

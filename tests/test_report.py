@@ -175,7 +175,7 @@ def test_comparison_keeps_predicted_accuracy_off_the_measured_axis(released_run,
 
 
 def test_a_search_that_meets_no_budget_still_has_its_report(monkeypatch):
-    monkeypatch.setattr("edgenas.runs.search.divide_by_budget", lambda models, _: ([], list(models)))
+    monkeypatch.setattr("edgenas.runs.conduct.divide_by_budget", lambda models, _: ([], list(models)))
     with pytest.raises(UserError, match="No model met"):
         search(DeviceChoice("jetson"), Request(evaluations=16, out=Path("run")))
     assert "over budget" in Path("run/report.html").read_text()

@@ -37,6 +37,12 @@ def test_the_same_command_finds_its_own_folder_and_its_work():
     assert not Path("runs/cpu-2/unfinished").exists()
 
 
+def test_a_run_that_was_stopped_while_its_report_was_written_is_not_searched_again():
+    (stop_with_work(None) / "front.json").write_text("{}")
+    with claim(None) as claimed:
+        assert (claimed.path.name, claimed.is_finished) == ("cpu", True)
+
+
 def test_another_command_or_process_is_refused():
     stop_with_work(Path("run"), **{"--seed": 1, "images": "a"})
     with pytest.raises(
@@ -77,19 +83,19 @@ def stop_when(arguments, ready, how):
         return process.stderr.read()
 
 
-def test_a_search_goes_on_after_a_full_disk_ctrl_c_and_a_kill():
+def test_a_search_goes_on_after_a_full_disk_ctrl_c_and_a_kill(refusal):
     Path("small.toml").write_text('space = "phases"\ninput_px = 8\nwidth = 16')
     search = ["search", "--device", "jetson", "--data", "digits", "--space", "small.toml", "--out", "run"]
-    search += ["--minutes", 0.8, "--evaluations", 12]
+    search += ["--minutes", 0.6, "--evaluations", 12]
     checkpoints = Checkpoints(Path("run/unfinished"), Clock(1))
 
     assert "same command again" in stop_when(
         search, lambda: checkpoints.has("scores of the search 2"), signal.SIGINT
     )
-    assert "run that command again" in edgenas("export", "run").refusal
+    assert "run that command again" in refusal("export", "run")
     stored = {path: path.stat().st_mtime_ns for path in [checkpoints.path_of("scores of the search 0")]}
     stop_when(search, lambda: checkpoints.has("scores of the search 8"), signal.SIGKILL)
-    assert "--seed was 0 and is now 1" in edgenas(*search, "--seed", 1).refusal
+    assert "--seed was 0 and is now 1" in refusal(*search, "--seed", 1)
     full = subprocess.run(
         command(*search),
         capture_output=True,

@@ -26,7 +26,7 @@ from edgenas.training.classifier import judge_trained
 from edgenas.training.darts import Mixture, train_mixture
 from edgenas.training.fine_tune import fine_tune, recalibrate, scratch_recipe
 from edgenas.training.lesson import Lesson, lesson_views
-from edgenas.training.module import Network
+from edgenas.training.module import Network, as_tensor
 from edgenas.training.pacing import Stint
 from edgenas.training.petridish import Dish, incubate
 from edgenas.training.supernet import inherited, shared_weights, train_supernet
@@ -34,6 +34,7 @@ from edgenas.training.views import Augmentation
 
 JETSON = edgenas.DeviceChoice("jetson", provider="cpu")
 FOR_EVER = 1e6
+NANO = REPOSITORY / "latency_tables" / "jetson-nano-cpu.json"
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +108,7 @@ def test_a_path_that_was_never_trained_inherits_a_working_network(digits):
 @pytest.mark.parametrize("space", [Cells201(), DartsCells()], ids=lambda space: space.name)
 def test_the_latency_term_leads_darts_to_a_faster_cell(space, digits):
     space = space.narrowed(Narrowing({"input_px": [8], "stem_stride": [1]}))
-    pricer = Pricer(load_table(REPOSITORY / "latency_tables" / "jetson-nano-cpu.json"))
+    pricer = Pricer(load_table(NANO))
     mixture, latencies_ms = Mixture.of(space, space.smallest(), 10, pricer), []
     for thrift in (1000, -1000):
         start = Stint(mixture.first_weights(0))
@@ -118,6 +119,22 @@ def test_the_latency_term_leads_darts_to_a_faster_cell(space, digits):
         fixed = space.narrowed(Narrowing({key: [value] for key, value in cell.items()}))
         latencies_ms.append(pricer.price(fixed.build(fixed.smallest(), 10)).latency_ms)
     assert 1.2 * latencies_ms[0] < latencies_ms[1]
+
+
+def test_darts_weighs_an_edge_with_one_operation_against_none():
+    space = Cells201().narrowed(Narrowing({"operation": ["none", "conv3"]}))
+    mixture = Mixture.of(space, space.smallest(), 10, Pricer(load_table(NANO)))
+    tensors = {name: as_tensor(name, array) for name, array in mixture.first_weights(0).items()}
+    shares = {edge: tensors[edge].softmax(0) for edge in mixture.wiring}
+    mixture.logits(tensors, shares, torch.randn(4, 3, 16, 16)).square().sum().backward()
+    assert all(tensors[edge].grad.abs().sum() > 0 for edge in shares)
+
+
+def test_a_training_that_is_out_of_time_still_takes_its_least_steps(digits):
+    network, hurried = seed_network(), replace(recipe(50), least_steps=7)
+    assert (
+        fine_tune(digits[0], Stint(network.weights()), 0, FOR_EVER, network.architecture, hurried).steps == 7
+    )
 
 
 def assert_a_useful_front(run, folder, most_ms):

@@ -82,10 +82,10 @@ def test_carving_keeps_what_the_parent_knows(parent, digits):
 @pytest.mark.parametrize("name", BENCHMARK_SPACES)
 def test_a_network_larger_than_its_parent_starts_as_the_parent(name, digits):
     space = BENCHMARK_SPACES[name]
-    donor = donor_of(space.parent, digits[0], 64)
+    donor = donor_of(space.parent, digits[0])
     parent_pct = judge(donor.network, *digits).accuracy_pct
     for genes, most_lost in ((space.option_counts - 1, 8), (space.smallest(), 40)):
-        child = donor.transplant(replace(space.chain(genes), input_px=64))
+        child = donor.transplant(replace(space.chain(genes), input_px=48))
         assert judge(child, *digits).accuracy_pct > parent_pct - most_lost
 
 

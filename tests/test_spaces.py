@@ -105,7 +105,9 @@ def test_phases_with_one_graph_are_one_network():
     assert len(spellings) == 31  # the unlabelled acyclic digraphs on four nodes, OEIS A003087
 
 
-@pytest.mark.parametrize("name", ["all", "anynet", "ofa-mobilenet-v3"])
+@pytest.mark.parametrize(
+    "name", ["all", "ofa-mobilenet-v3", "anynet", "regnet", "phases", "cells", "grammar"]
+)
 def test_a_file_allows_only_small_kernels(name):
     for space in chosen(f'space = "{name}"\nkernel = 3', name != "ofa-mobilenet-v3").spaces:
         for genes in [space.smallest(), space.sample(np.random.default_rng(0)), *anywhere(space, 6)]:
@@ -121,6 +123,25 @@ def test_a_file_fixes_a_stage_forbids_gates_and_sets_sizes(name, width):
         assert {each.input_px for each in networks} == {40, 72}
         assert {each.placed[1].output.channels for each in networks} == {16}
         assert not any(isinstance(layer.op, Multiply) for each in networks for layer in each.layers())
+
+
+def test_a_file_forbids_a_grammars_gates_and_alternatives():
+    (space,) = chosen(
+        'space = "grammar"\nsqueeze_excite = false\nstep1.alternative = ["#2", "#4", "#5"]'
+    ).spaces
+    for genes in anywhere(space, 30):
+        assert space.values(genes)["stage1.step1.alternative"] == "#2"
+        assert not any(isinstance(layer.op, Multiply) for layer in space.build(genes, 2).layers())
+
+
+def test_the_genes_of_a_stage_that_is_not_there_are_inactive():
+    (space,) = chosen('space = "anynet"\nstages = 3').spaces
+    idle = [
+        gene.name
+        for gene, active in zip(space.genes, space.active(space.smallest()), strict=True)
+        if not active
+    ]
+    assert idle == [gene.name for gene in space.genes if gene.name.startswith("stage4")]
 
 
 def test_the_narrower_key_wins_and_rules_hold():

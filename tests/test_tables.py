@@ -26,7 +26,7 @@ def observe(network, latency_ms):
 def simulated_ms(network):
     """A device that pays for each op and each MAC, and eight times over for a depthwise one."""
     return 0.05 + sum(
-        2e-3 + 1e-7 * layer.macs * (8 if getattr(layer.op, "groups", 1) > 1 else 1)
+        2e-3 + 1e-7 * layer.macs * (8 if getattr(layer.op, "groups", 1) == layer.output.channels else 1)
         for layer in network.layers()
     )
 

@@ -35,6 +35,12 @@ class Work(NamedTuple):
         return self.weights * self.output.pixels
 
 
+def _kind(op: ops.Op, output: Shape) -> str:
+    if isinstance(op, ops.Activation):
+        return op.function
+    return "global_pool" if op.kind == "pool" and output.pixels == 1 else op.kind.removeprefix("int8_")
+
+
 def work_of(placed: PlacedBlock) -> list[Work]:
     work = []
     nodes = placed.block.nodes
@@ -49,7 +55,7 @@ def work_of(placed: PlacedBlock) -> list[Work]:
             work.append(
                 Work(
                     path,
-                    op.function if isinstance(op, ops.Activation) else op.kind.removeprefix("int8_"),
+                    _kind(op, output),
                     inputs[0],
                     output,
                     taps=op.kernel**2 if isinstance(op, ops.Conv | ops.Pool) else 1,

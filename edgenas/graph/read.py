@@ -45,7 +45,9 @@ def read_work(file: OnnxFile) -> list[Work]:
     for shaped in shaped_nodes(file):
         node, live = shaped.node, shaped.live_inputs
         kind, output = _KINDS[node.op_type], node.output[0]
-        after_conv = not from_conv.isdisjoint(live)
+        # A table prices each of our own blocks without knowing what feeds it.
+        block = output.partition("/")[0] + "/" if file.model.producer_name == "edgenas" else ""
+        after_conv = any(name in from_conv and name.startswith(block) for name in live)
         affine = len(live) == 1 and kind in ("add", "multiply", "batch_norm")
         folds = affine and after_conv and readers[live[0]] == 1
         if kind == "conv" or folds or (kind in ("add", "free") and after_conv):

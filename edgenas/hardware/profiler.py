@@ -15,6 +15,7 @@ from pydantic import PositiveFloat
 
 from edgenas.arch.int8 import to_int8
 from edgenas.arch.network import Architecture, PlacedBlock
+from edgenas.arch.work import work_of
 from edgenas.clock import Clock
 from edgenas.errors import UserError
 from edgenas.files import Record, read_text, reading, user_folder, write_atomically
@@ -25,7 +26,7 @@ from edgenas.hardware.fit import NETWORK_NOISE, Observation, entry_of, fit_costs
 from edgenas.hardware.link import AgentCrashed, ModelFailed
 from edgenas.hardware.sensors import Conditions
 from edgenas.hardware.table import Coverage, Table
-from edgenas.hardware.terms import block_load, combined
+from edgenas.hardware.terms import block_load, combined, kind_of
 from edgenas.messages import progress, say
 from edgenas.spaces.carved import INPUT_SIZES_PX, CarvedSpace
 from edgenas.spaces.catalogue import BENCHMARK_SPACES, PARENTS, SCRATCH_SPACES
@@ -99,7 +100,12 @@ def sample_networks(seed: int = 0) -> Iterator[Architecture]:
                 yield space.build(space.sample(random), int(random.choice([2, 6, 10, 40, 200])))
         yield classic_network(STYLES[turn % len(STYLES)], random)
         for scratch in islice(scratch_spaces, 3):
-            yield scratch_network(scratch, random)
+            # The first are those with most kinds of op, so that even the shortest profile can price them all.
+            rivals = (scratch_network(scratch, random) for _ in range(1 if turn else 12))
+            yield max(
+                rivals,
+                key=lambda each: len({kind_of(work) for block in each.placed for work in work_of(block)}),
+            )
         if turn % 2 == 0:
             staged = next(benchmark_spaces)
             yield staged.build(staged.sample(random), 1000)

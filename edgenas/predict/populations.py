@@ -75,7 +75,8 @@ def propose_constraints(space: Space, population: Population, shrink: float) -> 
     An option's effect comes from one regression on all options and on cost, so it holds at matched cost.
     """
     spread = (population.log_costs - population.log_costs.mean()) / (population.log_costs.std() or 1)
-    present = one_hot(space.option_counts, population.genes)
+    active = np.array([space.active(genes) for genes in population.genes])
+    present = one_hot(space.option_counts, population.genes) * active.repeat(space.option_counts, 1)
     # Cost is scaled up so that the ridge hardly shrinks its part.
     fit = RidgeCV(np.logspace(-1, 2, 7)).fit(
         np.column_stack([present, 30 * spread, 10 * spread**2]), population.errors_pct

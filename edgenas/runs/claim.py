@@ -93,7 +93,7 @@ def _take(out: Path | None, default: Path, command: Command, result: str) -> tup
         if not out and path.exists():
             with suppress(UserError):
                 if (
-                    not (path / result).exists()
+                    ((path / UNFINISHED).exists() or not (path / result).exists())
                     and _stored_command(path) == command
                     and (lock := _locked(path))
                 ):

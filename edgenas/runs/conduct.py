@@ -15,6 +15,7 @@ from edgenas.errors import UserError
 from edgenas.graph.write import network_to_onnx
 from edgenas.hardware.bench import Bench
 from edgenas.hardware.pricing import Price
+from edgenas.hardware.table import Table
 from edgenas.messages import say
 from edgenas.runs.budgets import Limits
 from edgenas.runs.checkpoints import Checkpoints
@@ -91,6 +92,9 @@ class Setting:
         return Lookup(table, "table")
 
     def _limits(self, lookup: Lookup, smallest: list[Architecture]) -> Limits:
+        # A run that was stopped goes on with the prices that it chose by, whatever was profiled since.
+        name = f"{lookup.source} of {lookup.table.identity}"
+        lookup = replace(lookup, table=self.checkpoints.noted(name, Table, lambda: lookup.table))
         objectives = named_objectives(self.request.objectives)
         amounts(objectives, smallest[0])  # a faulty one shows before the slow part
         if lookup.table.identity.precision == "int8":

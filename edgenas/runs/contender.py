@@ -47,5 +47,5 @@ def measured(
             results.append(
                 from_table(network, each.outline, lookup, setting.precisions.float_precision, each.epochs)
             )
-    results = with_accuracy(results, source_name(setting.request.data), splits)
+    results = with_accuracy(results, source_name(setting.request.data), splits, setting.checkpoints)
     return with_timings(results, setting.precisions.searched.bench, setting.checkpoints.clock)

@@ -11,7 +11,7 @@ from edgenas.clock import Clock
 from edgenas.data.samples import find_samples
 from edgenas.data.splits import split
 from edgenas.errors import UserError
-from edgenas.files import read_text, reading, write_atomically
+from edgenas.files import read_text, reading, storable, write_atomically
 from edgenas.runs.claim import claim_folder
 from edgenas.runs.conduct import Setting, command_options, open_precisions
 from edgenas.runs.design_record import Design
@@ -121,12 +121,13 @@ def _check(choice: DeviceChoice | None, request: Request, study: Study) -> None:
 def _spaces(names: Sequence[str | Path]) -> list[SpaceChoice]:
     """One for each population. A name that stands for several spaces gives several."""
     choices = []
-    for chosen in (choose_space(name, with_images=True) for name in dict.fromkeys(names)):
+    for typed in dict.fromkeys(map(str, names)):
+        chosen = choose_space(typed, with_images=True)
         if not chosen.of_kind(ScratchSpace):
             raise UserError(
                 f"design trains networks from scratch, so it cannot sample '{chosen.name}'. See `edgenas spaces`."
             )
         for space in chosen.spaces:
-            name = chosen.name if len(chosen.spaces) == 1 else f"{chosen.name}: {space.name}"
+            name = storable(typed if len(chosen.spaces) == 1 else f"{typed}: {space.name}")
             choices.append(SpaceChoice(name, chosen.file.model_copy(update={"space": space.name}), [space]))
     return choices

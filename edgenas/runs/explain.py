@@ -59,7 +59,7 @@ def choices_of(chain: Chain, parent: Parent) -> dict[Choice, float]:
 def gene_choices(space: Space, genes: Genes) -> dict[Choice, float]:
     """Any space's choices: each kind of gene, over all its places. An inactive gene counts as its first option."""
     kinds = defaultdict(list)
-    for gene, value in zip(space.genes, space.values(genes).values(), strict=True):
+    for gene, value in zip(space.genes, space.values(genes).values(), strict=False):
         kinds[gene.kind].append(value)
     choices = {Choice(f"The space {space.name}"): 1.0}
     for kind, values in kinds.items():

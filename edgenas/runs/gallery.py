@@ -26,7 +26,7 @@ from edgenas.runs.images import Images, load_images
 from edgenas.runs.record import Outline
 from edgenas.runs.results import numbered
 from edgenas.runs.rounds import no_network
-from edgenas.runs.scratch_family import Course, fresh_network, plan_course
+from edgenas.runs.scratch_family import LEAST_STEPS, Course, fresh_network, plan_course
 from edgenas.runs.session import Session, open_session
 from edgenas.search.front import excess
 from edgenas.spaces.growth import Growth, grown, propose
@@ -238,7 +238,7 @@ def grow_gallery(
                 (seed,) = session.workers.map(
                     lambda _: _seed(origin, seeds, images, limits, request.seed), [0]
                 )
-                first = recipe if origin else scratch_recipe(request.seed)
+                first = recipe if origin else replace(scratch_recipe(request.seed), least_steps=LEAST_STEPS)
                 seed, epochs = session.train("seed", seed, course.lesson, first, session.clock.part(_SEEDING))
                 gallery.add(
                     StoredNetwork(seed.architecture, seed.weights()),

@@ -32,8 +32,13 @@ class Images:
 def load_images(splits: Splits, checkpoints: Checkpoints, small_models: bool = False) -> Images:
     """Also times a few test images, since all of them must be decoded, at full size, before the run ends."""
     clock = checkpoints.clock
-    image_s = full_size_decoding_s(splits.test) + (
-        _SMALL_INFERENCE_S_PER_IMAGE if small_models else _INFERENCE_S_PER_IMAGE
+    image_s = checkpoints.noted(
+        "time for a test image",
+        float,
+        lambda: (
+            full_size_decoding_s(splits.test)
+            + (_SMALL_INFERENCE_S_PER_IMAGE if small_models else _INFERENCE_S_PER_IMAGE)
+        ),
     )
     splits = with_affordable_test(splits, image_s, _TESTING_SHARE * clock.seconds)
     finishing_s = _FINISHING_S + len(splits.test) * image_s

@@ -75,7 +75,7 @@ def list_spaces() -> list[ListedSpace]:
 
 def _keys(spaces: Sequence[Space]) -> dict[str, ListedKey]:
     keys: dict[str, ListedKey] = {}
-    for gene in (gene for space in spaces for gene in space.genes):
+    for gene in (gene for space in spaces for gene in space.keys):
         known = keys.get(gene.kind) or ListedKey(values=[], places=[])
         places = dict.fromkeys([*known.places, *gene.name.split(".")[:-1]])
         keys[gene.kind] = ListedKey(values=sorted({*known.values, *gene.options}), places=list(places))

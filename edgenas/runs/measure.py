@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import batched
 from statistics import median
 
@@ -18,6 +19,10 @@ from edgenas.errors import UserError
 from edgenas.hardware.bench import Bench
 from edgenas.hardware.sensors import Conditions
 
+# For each image, its label and what each classifier took it for.
+type Answers = list[tuple[str, list[str]]]
+
+_CHUNK = 128
 _ATTEMPTS = 4
 _SUSPICIOUS_RATIO = 1.1
 
@@ -40,22 +45,38 @@ def run_here(model: bytes) -> Callable[[NDArray[np.float32]], list[int]]:
 
 
 def confusions(
-    classifiers: Sequence[Classifier], samples: Sequence[Sample], on_images: Callable[[int], object] = int
+    classifiers: Sequence[Classifier],
+    samples: Sequence[Sample],
+    on_images: Callable[[int], object] = int,
+    keep: Callable[[Sequence[Sample], Callable[[], Answers]], Answers] = lambda _, answer: answer(),
 ) -> list[Confusion]:
-    """From the original files, prepared as the models' metadata says."""
-    sizes = {(each.preprocessing.height_px, each.preprocessing.width_px) for each in classifiers}
+    """From the original files, prepared as the models' metadata says. `keep` may store a chunk's answers."""
     tallies: list[dict[str, Counter[str]]] = [defaultdict(Counter) for _ in classifiers]
-    decoded = read_each(samples, lambda image: {size: centre_crop(image, *size) for size in sizes})
-    for batch in batched(decoded, 32, strict=False):
-        for tally, classifier in zip(tallies, classifiers, strict=True):
-            steps = classifier.preprocessing
-            inputs = np.stack([steps.normalise(crops[steps.height_px, steps.width_px]) for _, crops in batch])
-            for answer, (sample, _) in zip(classifier.predict(inputs), batch, strict=True):
-                tally[sample.label][classifier.labels[answer]] += 1
-        on_images(len(batch))
+    for chunk in batched(samples, _CHUNK, strict=False):
+        for label, answers in keep(chunk, partial(_answers, classifiers, chunk, on_images)):
+            for tally, answer in zip(tallies, answers, strict=True):
+                tally[label][answer] += 1
     if not any(tallies):
         raise UserError("None of the test images could be read. Replace the files named above.")
     return [{label: dict(tally[label].most_common()) for label in sorted(tally)} for tally in tallies]
+
+
+def _answers(
+    classifiers: Sequence[Classifier], samples: Sequence[Sample], on_images: Callable[[int], object]
+) -> Answers:
+    sizes = {(each.preprocessing.height_px, each.preprocessing.width_px) for each in classifiers}
+    decoded = read_each(samples, lambda image: {size: centre_crop(image, *size) for size in sizes})
+    answers: Answers = []
+    for batch in batched(decoded, 32, strict=False):
+        rows: Answers = [(sample.label, []) for sample, _ in batch]
+        for classifier in classifiers:
+            steps = classifier.preprocessing
+            inputs = np.stack([steps.normalise(crops[steps.height_px, steps.width_px]) for _, crops in batch])
+            for answer, (_, row) in zip(classifier.predict(inputs), rows, strict=True):
+                row.append(classifier.labels[answer])
+        answers += rows
+        on_images(len(batch))
+    return answers
 
 
 def steady_latencies_ms(

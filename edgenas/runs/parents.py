@@ -169,14 +169,15 @@ class ParentTuner:
         """Also gives the seconds that the training itself took."""
         images, seed = self.images.train, self.seed + sizes_px[0]
         network = uncut_network(parent, sizes_px[0], weights, images.classes)
-        if not self.session.checkpoints.has(name):
+        if not (resumed := self.session.checkpoints.has(name)):
             set_classifier(network, self.images.fitting.head(max(500, 4 * images.classes)))
         training = clock.part(0.97)
+        allowed_s = self.session.checkpoints.noted(f"time for {name}", float, lambda: training.seconds)
         lesson = Lesson(lesson_views(images, self.augmentation, seed))
         network, epochs = self.session.train(
             name, network, lesson, replace(parent_recipe(seed), sizes_px=sizes_px), training
         )
-        seconds = training.spent_s
+        seconds = max(training.spent_s, resumed * allowed_s)
         return uncut_contender(
             parent, network, judge_trained(network, self.images.held_out), epochs, self.limits
         ), seconds

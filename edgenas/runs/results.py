@@ -1,20 +1,23 @@
 """Turns finished networks into a run's models: timed where the device is at hand, and scored on test images."""
 
-from collections.abc import Iterable, Sequence
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from edgenas.clock import Clock
 from edgenas.data import confusion
 from edgenas.data.decode import Preprocessing
-from edgenas.data.splits import Splits
+from edgenas.data.samples import Sample
+from edgenas.data.splits import Splits, set_digest
 from edgenas.errors import UserError
 from edgenas.graph.write import Precision, network_to_onnx
 from edgenas.hardware.bench import Bench
 from edgenas.messages import say
 from edgenas.runs.budgets import RETEST_MARGIN, Budgets
+from edgenas.runs.checkpoints import Checkpoints
 from edgenas.runs.folder import StoredNetwork
-from edgenas.runs.measure import Classifier, confusions, run_here, steady_latencies_ms
+from edgenas.runs.measure import Answers, Classifier, confusions, run_here, steady_latencies_ms
 from edgenas.runs.record import DataSummary, Model, Outline
 from edgenas.runs.target import Lookup
 
@@ -104,14 +107,20 @@ def _timed(results: Sequence[Result], bench: Bench, clock: Clock) -> list[Result
     return timed
 
 
-def with_accuracy(results: Sequence[Result], source: str | Path, splits: Splits) -> list[Result]:
+def with_accuracy(
+    results: Sequence[Result], source: str | Path, splits: Splits, checkpoints: Checkpoints
+) -> list[Result]:
     """From the very graphs that `export` writes."""
-    classifiers = []
+    classifiers, graphs = [], hashlib.sha256()
     for result in results:
         size_px = result.network.architecture.input_px
-        classifiers.append(
-            Classifier(Preprocessing(size_px, size_px), splits.labels, run_here(_onnx(result)))
-        )
+        graphs.update(graph := _onnx(result))
+        classifiers.append(Classifier(Preprocessing(size_px, size_px), splits.labels, run_here(graph)))
+
+    def keep(samples: Sequence[Sample], answer: Callable[[], Answers]) -> Answers:
+        name = f"answers of {graphs.hexdigest()} for {set_digest(each.digest for each in samples)}"
+        return checkpoints.once(name, list[tuple[str, list[str]]], answer)
+
     return [
         changed(
             result,
@@ -121,7 +130,7 @@ def with_accuracy(results: Sequence[Result], source: str | Path, splits: Splits)
             confusion=counts,
             data=DataSummary.of(source, splits, confusion.image_count(counts)),
         )
-        for result, counts in zip(results, confusions(classifiers, splits.test), strict=True)
+        for result, counts in zip(results, confusions(classifiers, splits.test, keep=keep), strict=True)
     ]
 
 

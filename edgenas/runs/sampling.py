@@ -13,19 +13,23 @@ from edgenas.clock import Clock
 from edgenas.data.splits import Splits
 from edgenas.errors import UserError
 from edgenas.predict.populations import Population
+from edgenas.predict.surrogate import Matrix
 from edgenas.runs.conduct import Setting
 from edgenas.runs.design import FEWEST_SAMPLES, Study
 from edgenas.runs.images import load_images
 from edgenas.runs.rounds import Scorer
-from edgenas.runs.scratch_family import ScratchFamily, plan_course
+from edgenas.runs.scratch_family import LONGEST_BRIEF_S, Course, ScratchFamily, plan_course
 from edgenas.runs.session import Session, open_session
 from edgenas.runs.verdicts import Entry, Source
 from edgenas.spaces.catalogue import SpaceChoice
 from edgenas.spaces.genes import Genes
 from edgenas.spaces.scratch import ScratchSpace
 from edgenas.spaces.space import Space
+from edgenas.training.pacing import Recipe
 
 _COMPARING = 0.7  # of the time; the trial takes the rest
+_SAMPLES_WANTED = 2 * FEWEST_SAMPLES
+_FEWEST_VIEWS = 150
 _MOST_MISSES = 3000
 _SHARE_OF_LARGEST_FINALIST = 0.5  # many small networks say more of a space than a few large ones
 
@@ -56,6 +60,30 @@ def _low_effort(space: ScratchSpace, study: Study) -> float:
     networks = (space.build(space.sample(random), 2) for _ in range(200))
     efforts = [training_effort(each) for each in networks if each.macs >= (study.min_macs or 0)]
     return float(np.quantile(efforts, 0.1)) if efforts else inf
+
+
+def _efforts(family: ScratchFamily, study: Study) -> list[float]:
+    """Of a few networks in range."""
+    drawn = list(islice(_draws(family, study, set(), np.random.default_rng(0)), FEWEST_SAMPLES))
+    if len(drawn) < FEWEST_SAMPLES:
+        raise UserError(f"Too few networks of '{family.name}' are in the range of cost. Widen it.")
+    return [training_effort(family.space.build(genes, family.classes)) for genes in drawn]
+
+
+def _affordable_brief(course: Course, efforts: Matrix, session: Session) -> Recipe:
+    """Every network gets the same training, so it is cut to what the dearest, and the fewest in all, have time for."""
+    images, seconds = len(course.lesson.views.images), session.checkpoints.clock.seconds
+    in_all = _COMPARING * seconds * session.workers.count / (_SAMPLES_WANTED * len(efforts) * efforts.mean())
+    views = course.effort_per_s * min(in_all, LONGEST_BRIEF_S / 2 / efforts.max())
+    if views < _FEWEST_VIEWS:
+        raise UserError(
+            "Networks in this range train too slowly here to be compared in this time. "
+            "Lower the range, compare fewer spaces, or raise --minutes."
+        )
+    epochs = session.checkpoints.noted(
+        "brief epochs", float, lambda: min(course.brief.epochs, float(views) / images)
+    )
+    return replace(course.brief, epochs=epochs)
 
 
 def _populations(
@@ -133,16 +161,11 @@ def sampling(
                 assert isinstance(space, ScratchSpace)
                 return ScratchFamily(name, space.for_images_of(images.train.side_px), images, limits, course)
 
+            efforts = [
+                _efforts(family(each.name, space), study) for each, space in zip(choices, spaces, strict=True)
+            ]
+            course = replace(course, brief=_affordable_brief(course, np.array(efforts), session))
             families = [family(each.name, space) for each, space in zip(choices, spaces, strict=True)]
-            for each in families:
-                if (
-                    len([*islice(_draws(each, study, set(), np.random.default_rng(0)), FEWEST_SAMPLES)])
-                    < FEWEST_SAMPLES
-                ):
-                    raise UserError(
-                        f"Too few networks of '{each.name}' are in the range of cost, or quick enough to train. "
-                        "Set a range with --max-macs or --max-latency, or widen it."
-                    )
             seen: set[str] = set()
             populations = _populations(
                 "comparing spaces", families, study, seen, _COMPARING, setting, session

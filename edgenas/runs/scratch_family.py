@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import log
+from math import inf, log
 
 import numpy as np
 
@@ -32,13 +32,14 @@ from edgenas.training.pacing import Recipe, Stint
 from edgenas.training.supernet import inherited
 from edgenas.training.views import Augmentation
 
+LEAST_STEPS = 30  # so that a run that is out of time still gives models that have learnt
 _SMALLEST_CROP = 0.9
 _PROBE_PX, _PROBE_VIEWS, _PROBE_SHARE = 48, 4000, 0.03
 # The largest finalist gets about this share of all the workers' time, and needs this many views.
 _SHARE_OF_LARGEST = 0.15
 _EPOCHS_NEEDED, _VIEWS_NEEDED = 10, (15_000, 60_000)
 _BRIEF_VIEWS_PER_MINUTE, _BRIEF_VIEWS = 250, (1000, 10_000)
-_LONGEST_BRIEF_S = 25  # a stopped run loses what it was scoring
+LONGEST_BRIEF_S = 25  # a stopped run loses what it was scoring
 _SEED_TRIES = 40
 
 
@@ -51,6 +52,7 @@ class Course:
     held_out: ImageSet
     brief: Recipe
     most_effort: float
+    effort_per_s: float  # of one worker
 
 
 def fresh_network(architecture: Architecture, seed: int) -> Network:
@@ -78,19 +80,19 @@ def plan_course(images: Images, seed: int, session: Session) -> Course:
         flips = choose_augmentation(
             Network.on_device(architecture, stint.weights), images.fitting, images.held_out
         )
-        needed = np.clip(_EPOCHS_NEEDED * len(train), *_VIEWS_NEEDED)
-        seconds = _SHARE_OF_LARGEST * 60 * minutes * session.workers.count
-        # Rounded, so that the same command mostly meets the same bound.
-        most_effort = 2 ** (
-            round(2 * np.log2(views_per_s * training_effort(architecture) * seconds / needed)) / 2
-        )
-        return replace(flips, smallest_crop=_SMALLEST_CROP), float(most_effort)
+        # Rounded, so that the same command mostly meets the same bounds.
+        effort_per_s = 2 ** (round(2 * np.log2(views_per_s * training_effort(architecture))) / 2)
+        return replace(flips, smallest_crop=_SMALLEST_CROP), float(effort_per_s)
 
-    augmentation, most_effort = session.checkpoints.noted(
+    augmentation, effort_per_s = session.checkpoints.noted(
         "course",
         tuple[Augmentation, float],
         lambda: session.workers.map(probe, [session.clock.part(_PROBE_SHARE)])[0],
     )
+    lanes = session.checkpoints.noted("workers", int, lambda: session.workers.count)
+    # A finalist is trained by one worker, however many there are.
+    seconds = 60 * minutes * min(_SHARE_OF_LARGEST * lanes, 0.5)
+    most_effort = effort_per_s * seconds / float(np.clip(_EPOCHS_NEEDED * len(train), *_VIEWS_NEEDED))
     views = np.clip(_BRIEF_VIEWS_PER_MINUTE * minutes, *_BRIEF_VIEWS)
     return Course(
         Lesson(lesson_views(train, augmentation, seed)),
@@ -98,14 +100,13 @@ def plan_course(images: Images, seed: int, session: Session) -> Course:
         images.held_out,
         replace(scratch_recipe(seed), epochs=views / len(train), batch_size=32),
         most_effort,
+        effort_per_s,
     )
 
 
 def _brief_score(course: Course, architecture: Architecture) -> Score:
     start = Stint(fresh_weights(architecture.weight_shapes, course.brief.seed))
-    stint = fine_tune(
-        course.lesson, start, _LONGEST_BRIEF_S, 2 * _LONGEST_BRIEF_S, architecture, course.brief
-    )
+    stint = fine_tune(course.lesson, start, LONGEST_BRIEF_S, inf, architecture, course.brief)
     network = Network.on_device(architecture, stint.weights)
     return judge_trained(network, course.held_out)
 

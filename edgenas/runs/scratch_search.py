@@ -1,6 +1,7 @@
 """A search of spaces with no parent: score many networks cheaply, then train the best from scratch."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import inf
 
 from edgenas.data.splits import Splits
@@ -15,7 +16,7 @@ from edgenas.runs.request import Request
 from edgenas.runs.results import numbered
 from edgenas.runs.retiming import repriced
 from edgenas.runs.rounds import Candidate, Scorer, explain_candidates, search_families, useful_range
-from edgenas.runs.scratch_family import ScratchFamily, plan_course
+from edgenas.runs.scratch_family import LEAST_STEPS, ScratchFamily, plan_course
 from edgenas.runs.session import Session, open_session
 from edgenas.spaces.catalogue import SpaceChoice
 from edgenas.spaces.scratch import ScratchSpace
@@ -57,7 +58,12 @@ def search_from_scratch(
             finalists = [
                 started(each, session) for each in pick_along(candidates, span, count=SCRATCH_FINALISTS)
             ]
-            trained = train_finalists(finalists, course.final_lesson, scratch_recipe(request.seed), session)
+            trained = train_finalists(
+                finalists,
+                course.final_lesson,
+                replace(scratch_recipe(request.seed), least_steps=LEAST_STEPS),
+                session,
+            )
     return Findings(
         chosen.name,
         method,

@@ -63,6 +63,8 @@ class Session:
             memory = {
                 key.removeprefix(_MEMORY): arrays.pop(key) for key in [*arrays] if key.startswith(_MEMORY)
             }
+            # It may now share the time with more jobs, but must have enough to run its learning rate down.
+            left_s = min(left_s, max(clock.left_s, leg_s))
             stint, clock = Stint(arrays, memory, steps, done), self.clock.at_most(left_s)
         while stint.done < 1:
             stint = leg(stint, clock.left_s, leg_s)

@@ -15,7 +15,7 @@ from edgenas.messages import say
 from edgenas.runs.claim import claim_folder
 from edgenas.runs.export import check_replaceable, export
 from edgenas.runs.folder import RunFolder, picked
-from edgenas.runs.record import Run
+from edgenas.runs.record import Model, Run
 from edgenas.runs.request import Request
 from edgenas.runs.results import Result, changed, divide_by_budget, from_table, with_accuracy, with_timings
 from edgenas.runs.target import Lookup, bench_for
@@ -41,17 +41,19 @@ def train(
     models = picked(run, picks)
     check_writable(run_path)
     check_replaceable(run, [folder.models_path / f"{model.id}.onnx" for model in models])
-    lookups = {
-        model.id: Lookup(folder.read_table(int8=model.precision == "int8"), run.table_of(model).source)
-        for model in models
-    }
     whole = split(find_samples(request.data))
     splits = whole.unseen_by(folder.read_seen())
-    options = {"--pick": " ".join(model.id for model in models), "images": whole.digest} | request.options
+    options = {"--pick": " ".join(picks), "images": whole.digest} | request.options
     own_folder = folder.trainings_path / set_digest([str(options)])[:16]
     if own_folder.is_symlink():
         raise UserError(f"{own_folder} is a link, and edgenas writes only inside a run. Remove it.")
     with claim_folder(own_folder, own_folder, options, _STORED, clock) as claim:
+        # A stopped command may have stored its results, and so changed the front.
+        models = claim.checkpoints.noted("picks", list[Model], lambda: models)
+        lookups = {
+            model.id: Lookup(folder.read_table(int8=model.precision == "int8"), run.table_of(model).source)
+            for model in models
+        }
         if not claim.is_finished:
             with bench_for(run.identity, host, python) as bench:
                 from edgenas.runs.retraining import retrain  # imports torch, which takes seconds
@@ -63,7 +65,7 @@ def train(
                     lookup, epochs = lookups[model.id], model.epochs + epochs
                     result = from_table(network, model.architecture, lookup, model.precision, epochs)
                     results.append(changed(result, id=model.id, objectives=model.objectives))
-                results = with_accuracy(results, source_name(request.data), splits)
+                results = with_accuracy(results, source_name(request.data), splits, claim.checkpoints)
                 _store(folder, with_timings(results, bench, claim.checkpoints.clock), splits)
             write_atomically(own_folder / _STORED, "")
         export(run_path, [model.id for model in models])

@@ -89,9 +89,12 @@ def judge_spaces(source: Source, shrink: float, seed: int) -> tuple[Design, Spac
 
 def _parameters(entry: Entry, errors: Matrix, random: np.random.Generator) -> list[Parameter]:
     parameters = []
-    for gene, options in zip(entry.space.genes, entry.population.genes.T, strict=True):
-        if np.ptp(options):
-            shares = best_shares(options, len(gene.options), errors, random)
+    space, population = entry.space, entry.population.genes
+    for gene, options, active in zip(
+        space.genes, population.T, np.transpose([*map(space.active, population)]), strict=True
+    ):
+        if len(set(options[active])) > 1:
+            shares = best_shares(options[active], len(gene.options), errors[active], random)
             best = [gene.options[each] for each in best_range(shares, gene.is_ordered)]
             parameters.append(
                 Parameter(

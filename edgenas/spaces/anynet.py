@@ -87,7 +87,7 @@ class RegNet(ScratchSpace):
             Gene("wm", (1.5, 2.0, 2.5, 3.0)),
             Gene("group_width", _GROUP_WIDTHS),
         ]
-        super().__init__(name, [STEM_STRIDE, _STEM_WIDTH, _SQUEEZE_EXCITE, *genes])
+        super().__init__(name, [STEM_STRIDE, _STEM_WIDTH, _SQUEEZE_EXCITE, *genes], {"kernel": (3,)})
 
     def blocks(self, values: Values) -> list[Block]:
         return _body(

@@ -35,7 +35,7 @@ _FAMILIES = {
 _CARVED = {parent.name: CarvedSpace(parent, hidden_layer=False) for parent in PARENTS}
 
 # Profiling times samples of these.
-SCRATCH_SPACES = (AnyNet(), Cells201(), Phases(), DartsCells(), Grammar(), RegNet())
+SCRATCH_SPACES = (AnyNet(), DartsCells(), Grammar(), Cells201(), Phases(), RegNet())
 _VARIANTS = (
     *(AnyNet(f"anynet-{step}").narrowed(narrowing) for step, narrowing in STEPS.items()),
     *(RegNet(f"regnet-{kind}").narrowed(Narrowing({"squeeze_excite": [kind == "y"]})) for kind in "xy"),

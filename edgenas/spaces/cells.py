@@ -4,10 +4,13 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import Self
+
+import numpy as np
 
 from edgenas.arch.network import Block, BlockBuilder, Node
 from edgenas.arch.ops import Add, BatchNorm, Concat, Conv, Op, Pool
-from edgenas.spaces.genes import Gene, Genes, Value
+from edgenas.spaces.genes import Gene, Genes, Narrowing, Value
 from edgenas.spaces.scratch import RELU, STEM_STRIDE, ScratchSpace, Values
 
 # The operations on each edge. Several are summed, by a node called `EDGE-mix`.
@@ -49,11 +52,13 @@ def _summed(block: BlockBuilder, name: str, values: Sequence[int]) -> int:
 def _edge(block: BlockBuilder, edge: str, wiring: Wiring, source: int, channels: int, stride: int = 1) -> int:
     outputs = []
     for index, operation in enumerate(wiring[edge]):
+        if operation == NONE:
+            continue
         value, again = source, "b" * (operation in wiring[edge][:index])
         for step, op in enumerate(edge_ops(operation, channels, stride)):
             value = block.add(f"{edge}-{operation}-{step}{again}", op, value)
         outputs.append(value)
-    return _summed(block, f"{edge}-mix", outputs)
+    return block.add(f"{edge}-mix", Add(), *outputs) if len(wiring[edge]) > 1 else outputs[0]
 
 
 def _stem(channels: int, stride: int) -> Block:
@@ -61,9 +66,11 @@ def _stem(channels: int, stride: int) -> Block:
 
 
 class CellSpace(ScratchSpace):
-    def __init__(self, name: str, cell_genes: Sequence[Gene], depths: tuple[int, ...]) -> None:
+    def __init__(
+        self, name: str, cell_genes: Sequence[Gene], depths: tuple[int, ...], kernels: tuple[int, ...]
+    ) -> None:
         outline = [STEM_STRIDE, Gene("width", (16, 32, 48)), Gene("depth", depths)]
-        super().__init__(name, [*outline, *cell_genes])
+        super().__init__(name, [*outline, *cell_genes], {"kernel": kernels, "squeeze_excite": (False,)})
 
     def blocks(self, values: Values) -> list[Block]:
         return self.wired(values, self.wiring(values))
@@ -112,7 +119,7 @@ class Cells201(CellSpace):
 
     def __init__(self, name: str = "cells-201") -> None:
         super().__init__(
-            name, [Gene(f"{edge}.operation", OPERATIONS_201) for edge in self._EDGES], (1, 2, 3, 5)
+            name, [Gene(f"{edge}.operation", OPERATIONS_201) for edge in self._EDGES], (1, 2, 3, 5), (3,)
         )
 
     def tidy(self, genes: Genes) -> Genes:
@@ -175,7 +182,14 @@ class DartsCells(CellSpace):
                 Gene(f"{kind}.node{node}.{slot}.operation", _DARTS_OPERATIONS),
             )
         ]
-        super().__init__(name, genes, (1, 2, 3))
+        super().__init__(name, genes, (1, 2, 3), (3, 5))
+
+    def narrowed(self, *narrowings: Narrowing) -> Self:
+        space = super().narrowed(*narrowings)
+        if space.values(np.zeros_like(space.option_counts))["kernel"] == 5:
+            return space
+        small = Narrowing({"operation": [each for each in _DARTS_OPERATIONS if each != "separable5"]})
+        return super().narrowed(*narrowings, small)
 
     def tidy(self, genes: Genes) -> Genes:
         """A sum has no order, unless a space file has pinned a slot."""

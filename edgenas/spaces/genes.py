@@ -1,7 +1,7 @@
 """Named genes, and the limits that a user or a design step puts on them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from math import prod
 from typing import NamedTuple
@@ -44,6 +44,9 @@ class Narrowing:
     allowed: Mapping[str, Sequence[Value]] = field(default_factory=dict)
     same: Sequence[str] = ()
     rising: Sequence[str] = ()
+
+    def without(self, *keys: str) -> Narrowing:
+        return replace(self, allowed={key: values for key, values in self.allowed.items() if key not in keys})
 
 
 def written(value: Value) -> str:

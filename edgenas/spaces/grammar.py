@@ -1,6 +1,7 @@
 """A hierarchical space: each stage is derived from production rules, as in einspace (Ericsson et al., 2024)."""
 
 from collections.abc import Sequence
+from itertools import batched
 
 from edgenas.arch.network import Block, BlockBuilder
 from edgenas.arch.ops import Add, Concat, Conv, Pool
@@ -44,12 +45,15 @@ class Grammar(ScratchSpace):
             for number in numbers
             for step in range(_CHOICES)
         ]
-        super().__init__(name, [STEM_STRIDE, *widths, *choices])
+        super().__init__(
+            name, [STEM_STRIDE, *widths, *choices], {"kernel": (3, 5), "squeeze_excite": (False, True)}
+        )
 
     def tidy(self, genes: Genes) -> Genes:
         genes = genes.copy()
-        for choices in genes[-_STAGES * _CHOICES :].reshape(_STAGES, -1):
-            _, taken = self.rules.expand(choices.tolist())
+        allowed = batched(self.allowance.options[-_STAGES * _CHOICES :], _CHOICES, strict=True)
+        for choices, options in zip(genes[-_STAGES * _CHOICES :].reshape(_STAGES, -1), allowed, strict=True):
+            _, taken = self.rules.expand(choices.tolist(), options)
             choices[:] = taken + [0] * (_CHOICES - len(taken))
         return genes
 
@@ -62,9 +66,18 @@ class Grammar(ScratchSpace):
                 int(values[f"stage{number}.step{step + 1}.alternative"][1:]) - 1 for step in range(_CHOICES)
             ]
             block = BlockBuilder(f"stage{number}")
-            _lower(block, self.rules.expand(choices)[0], 0, channels)
+            _lower(block, _capped(self.rules.expand(choices)[0], values), 0, channels)
             blocks += [block.build()] if block.nodes else []
         return blocks
+
+
+def _capped(term: Term, values: Values) -> Term:
+    symbol = term.symbol
+    if symbol in ("conv5", "depthwise5"):
+        symbol = f"{symbol[:-1]}{values['kernel']}"
+    elif symbol == "squeeze_excite" and not values["squeeze_excite"]:
+        symbol = "identity"
+    return Term(symbol, tuple(_capped(part, values) for part in term.parts))
 
 
 def _lower(block: BlockBuilder, term: Term, source: int, channels: int) -> int:

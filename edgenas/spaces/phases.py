@@ -24,13 +24,16 @@ class Phases(ScratchSpace):
         numbers = range(1, _PHASES + 1)
         widths = [Gene(f"phase{number}.width", (16, 32, 48, 64, 96, 128)) for number in numbers]
         bits = [Gene(f"phase{number}.{bit}", (False, True)) for number in numbers for bit in _BIT_NAMES]
-        super().__init__(name, [STEM_STRIDE, Gene("kernel", (3, 5)), *widths, *bits])
+        super().__init__(
+            name, [STEM_STRIDE, Gene("kernel", (3, 5)), *widths, *bits], {"squeeze_excite": (False,)}
+        )
 
     def tidy(self, genes: Genes) -> Genes:
         """Numbers the nodes in one way for each graph, unless a space file has pinned its links."""
         renumbered = genes.copy()
-        for links in renumbered[-_BITS:].reshape(_PHASES, -1)[:, :-1]:
-            links[:] = _first_spelling(tuple(links.tolist()))
+        for bits in renumbered[-_BITS:].reshape(_PHASES, -1):
+            bits[:-1] = _first_spelling(tuple(bits[:-1].tolist()))
+            bits[-1] *= bits[:-1].any()
         return renumbered if (self.allowance.project(renumbered) == renumbered).all() else genes
 
     def crossed(self, mothers: Genes, fathers: Genes, random: np.random.Generator) -> Genes:

@@ -97,8 +97,11 @@ class Rules:
             seen.add(symbol)
         return goal in seen
 
-    def expand(self, choices: Sequence[int]) -> tuple[Term, list[int]]:
-        """The tree, and the alternatives that made it. Once `choices` run out, each rule takes its smallest."""
+    def expand(self, choices: Sequence[int], allowed: Sequence[Sequence[int]] = ()) -> tuple[Term, list[int]]:
+        """The tree, and the alternatives that made it. Once `choices` run out, each rule takes its smallest.
+
+        `allowed` holds, for each choice, those that a space file has left.
+        """
         taken: list[int] = []
 
         def expanded(term: Term) -> Term:
@@ -106,7 +109,11 @@ class Rules:
                 return Term(term.symbol, tuple(map(expanded, term.parts)))
             if len(alternatives) == 1 or len(taken) == len(choices):
                 return expanded(alternatives[0])
-            taken.append(choices[len(taken)] % len(alternatives))
+            step, existing = len(taken), range(len(alternatives))
+            possible = [each for each in existing if not allowed or each in allowed[step]] or [0]
+            taken.append(
+                choices[step] if choices[step] in possible else possible[choices[step] % len(possible)]
+            )
             return expanded(alternatives[taken[-1]])
 
         return expanded(Term(START)), taken

@@ -10,7 +10,7 @@ import numpy as np
 from edgenas.arch.network import Architecture, Block, BlockBuilder
 from edgenas.arch.ops import Activation, Conv, GlobalPool, Multiply
 from edgenas.arch.work import training_effort
-from edgenas.spaces.genes import INPUT_PX, Gene, Genes, Narrowing
+from edgenas.spaces.genes import INPUT_PX, Allowance, Gene, Genes, Narrowing, Value
 from edgenas.spaces.space import Space
 from edgenas.spaces.units import classifier_block
 from edgenas.spaces.variation import moved, uniform_crossover
@@ -25,8 +25,31 @@ _SIZES_PX = (16, 24, 32, 48, 64, 96, 128, 160)
 class ScratchSpace(Space):
     """Its first gene is the input's size, and its networks end in a global pool and a classifier."""
 
-    def __init__(self, name: str, genes: Sequence[Gene]) -> None:
+    def __init__(
+        self, name: str, genes: Sequence[Gene], ceilings: Mapping[str, tuple[Value, ...]] | None = None
+    ) -> None:
+        """`ceilings` are keys for a space file alone: each has the highest value that the file allows."""
+        self._ceilings = dict(ceilings or {})
         super().__init__(name, [Gene(INPUT_PX, _SIZES_PX), *genes])
+
+    def narrowed(self, *narrowings: Narrowing) -> Self:
+        ceilings = self._ceilings
+        for narrowing in narrowings:
+            for key in ceilings.keys() & narrowing.allowed.keys():
+                (left,) = Allowance(
+                    [Gene(key, ceilings[key])], [Narrowing({key: narrowing.allowed[key]})]
+                ).options
+                ceilings = ceilings | {key: ceilings[key][: left[-1] + 1]}
+        space = super().narrowed(*(each.without(*ceilings) for each in narrowings))
+        space._ceilings = ceilings
+        return space
+
+    @property
+    def keys(self) -> list[Gene]:
+        return [*self.genes, *(Gene(*each) for each in self._ceilings.items())]
+
+    def values(self, genes: Genes) -> dict[str, Value]:
+        return super().values(genes) | {key: options[-1] for key, options in self._ceilings.items()}
 
     @abstractmethod
     def blocks(self, values: Values) -> Sequence[Block]:

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -38,13 +37,18 @@ class Space(ABC):
             genes = tuple(gene._replace(options=options) if gene.name == INPUT_PX else gene for gene in genes)
         Space.__init__(space, self.name, genes)
         space.narrowings = (*self.narrowings, *narrowings)
-        kept = [_without_sizes(each) if genes[0].name == INPUT_PX else each for each in space.narrowings]
+        kept = [each.without(INPUT_PX) if genes[0].name == INPUT_PX else each for each in space.narrowings]
         space.allowance = Allowance(genes, kept)
         return space
 
     @property
     def has_chosen_sizes(self) -> bool:
         return any(INPUT_PX in each.allowed for each in self.narrowings)
+
+    @property
+    def keys(self) -> list[Gene]:
+        """All that a space file can name."""
+        return list(self.genes)
 
     def values(self, genes: Genes) -> dict[str, Value]:
         return {gene.name: gene.options[at] for gene, at in zip(self.genes, genes.tolist(), strict=True)}
@@ -57,6 +61,12 @@ class Space(ABC):
         """The same network with its inactive genes zeroed."""
         return genes
 
+    def active(self, genes: Genes) -> NDArray[np.bool_]:
+        """Which genes would give another network if they changed."""
+        changed = (genes + np.eye(len(genes), dtype=np.int64)) % self.option_counts
+        own = self.tidy(genes)
+        return np.array([(self.tidy(each) != own).any() for each in changed])
+
     def smallest(self) -> Genes:
         """The network that is least work."""
         return self.canonical(np.zeros_like(self.option_counts))
@@ -66,12 +76,6 @@ class Space(ABC):
 
     @abstractmethod
     def build(self, genes: Genes, classes: int) -> Architecture: ...
-
-
-def _without_sizes(narrowing: Narrowing) -> Narrowing:
-    return replace(
-        narrowing, allowed={key: each for key, each in narrowing.allowed.items() if key != INPUT_PX}
-    )
 
 
 class CodedSpace(Space):

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from functools import lru_cache
 from importlib.metadata import version
 from threading import Lock
@@ -19,9 +19,10 @@ from edgenas.training.machine import keep_to_cpu, prepare_thread, stop_if_asked
 
 LOCAL = "local"
 _RETRIES = 8
+_MOST_SHARED = 4
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=_MOST_SHARED)
 def _fetched(reference: ray.ObjectRef[Any]) -> Any:
     """A worker unpacks the images once, not for each job."""
     return ray.get(reference)
@@ -51,10 +52,14 @@ class Cluster:
 
     def call(self, job: Callable[..., Any], shared: object, *arguments: object) -> Any:
         with self._lock:
-            if id(shared) not in self._sent:
-                self._sent[id(shared)] = shared, ray.put(shared)
+            reference = self._sent.pop(id(shared))[1] if id(shared) in self._sent else ray.put(shared)
+            self._sent[id(shared)] = shared, reference
+            if (
+                len(self._sent) > _MOST_SHARED
+            ):  # each holds the images, and Ray keeps it while it is referred to
+                del self._sent[next(iter(self._sent))]
         try:
-            result = self._task.remote(job, [self._sent[id(shared)][1]], arguments, self._version)
+            result = self._task.remote(job, [reference], arguments, self._version)
             while not ray.wait([result], timeout=0.5)[0]:
                 stop_if_asked()
             return ray.get(result)
@@ -81,7 +86,8 @@ def connect(address: str) -> Iterator[Cluster]:
     try:
         cluster = Cluster()
         say(f"Working on {cluster.cores} cores of the cluster.")
-        yield cluster
+        with redirect_stdout(sys.stderr):  # Ray prints its news, such as a lost node
+            yield cluster
     finally:
         keep_to_cpu(False)
         if not was_connected:

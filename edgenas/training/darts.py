@@ -38,7 +38,7 @@ class Mixture:
     def of(cls, space: CellSpace, outline: Genes, classes: int, pricer: Pricer) -> Mixture:
         values: Values = space.values(outline)
         wiring = space.full_wiring()
-        built = {edge: [each for each in operations if each != NONE] for edge, operations in wiring.items()}
+        built = {edge: operations for edge, operations in wiring.items() if operations != [NONE]}
         architecture = classifying(values["input_px"], space.wired(values, built), classes)
         branch_ms: dict[str, float] = defaultdict(float)
         for work in (work for block in architecture.placed for work in work_of(block)):

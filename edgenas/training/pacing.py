@@ -35,6 +35,7 @@ class Recipe:
     seed: int = 0
     batch_size: int = BATCH_SIZE
     pretrained: bool = True
+    least_steps: int = 0  # taken whatever the clock says
 
     def epochs_in(self, steps: int, views: Views) -> float:
         return steps * self.batch_size / len(views.images)
@@ -72,6 +73,8 @@ class Pacer:
         for positions in islice(self._batches(), self.steps, None):
             stop_if_asked()
             timed = first + (1 - first) * clock.spent_s / clock.seconds if clock.left_s else 1
+            if self.steps < recipe.least_steps:
+                timed = min(timed, self.steps / recipe.least_steps)
             self.done = done = min(max(self.steps / most_steps, timed), 1)
             if done == 1 or (self.steps > first_step and clock.spent_s > self._pause_s):
                 return
