@@ -27,7 +27,7 @@ def test_the_manuals_examples_run(shapes, small_parent):
     )
     printed = output_of(re.sub(r"minutes=(\d+)", r"minutes=\1 / 40", code))
     assert float(re.search(r"([\d.]+)% in", printed)[1]) > 50
-    assert printed.endswith("ms, estimated\ntorch.Size([4, 3])\n")
+    assert printed.endswith("ms, estimated\ntorch.Size([4, 3])\nplain largest_map\n")
     assert Path("runs/mine/report.html").exists()
     assert len(find_samples("noise").pool) == 60
 

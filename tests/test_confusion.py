@@ -4,10 +4,12 @@ from conftest import draw_shapes
 from scipy.stats import binomtest
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
+from edgenas.clock import Clock
 from edgenas.data.confusion import accuracy_pct, balanced_accuracy_pct, interval_pct
 from edgenas.data.samples import find_samples
 from edgenas.data.splits import split
 from edgenas.report.models import run_text, validation_text
+from edgenas.runs.checkpoints import Checkpoints
 from edgenas.runs.folder import RunFolder
 from edgenas.runs.results import Result, with_accuracy
 from edgenas.runs.target import DeviceChoice
@@ -39,7 +41,9 @@ def test_a_rare_class_that_is_always_missed_shows_in_balanced_accuracy(released_
     run = folder.read()
     assert "balanced" not in run_text(run)
     untested = Result(run.front[0], folder.read_network(run.front[0]))
-    (result,) = with_accuracy([untested], images, split(find_samples(images)))
+    (result,) = with_accuracy(
+        [untested], images, split(find_samples(images)), Checkpoints(folder.path / "work", Clock(1))
+    )
     folder.write(run.model_copy(update={"front": [result.model]}))
     (model,) = folder.read().front
     assert model.confusion == {"cross": {"cross": 9}, "disc": {"disc": 10}, "square": {"cross": 1}}

@@ -1,7 +1,7 @@
 """What the spaces with no pretrained parent have in common."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Self
 
@@ -52,7 +52,7 @@ class ScratchSpace(Space):
         return super().values(genes) | {key: options[-1] for key, options in self._ceilings.items()}
 
     @abstractmethod
-    def blocks(self, values: Values) -> Sequence[Block]:
+    def blocks(self, values: Values) -> Iterable[Block]:
         """From the image to the last feature map, given each gene's value by its name."""
 
     def build(self, genes: Genes, classes: int) -> Architecture:
@@ -108,7 +108,7 @@ def _smallest(space: ScratchSpace) -> tuple[int, ...]:
     return tuple(best.tolist())
 
 
-def classifying(input_px: int, blocks: Sequence[Block], classes: int) -> Architecture:
+def classifying(input_px: int, blocks: Iterable[Block], classes: int) -> Architecture:
     pool = BlockBuilder("pool")
     pool.add("pool", GlobalPool())
     return Architecture(input_px, (*blocks, pool.build(), classifier_block(classes)))

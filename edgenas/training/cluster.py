@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import lru_cache
 from importlib.metadata import version
 from threading import Lock
@@ -74,21 +74,21 @@ class Cluster:
 def connect(address: str) -> Iterator[Cluster]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     own: dict[str, Any] = {"include_dashboard": False, "num_cpus": os.process_cpu_count(), "num_gpus": 0}
-    was_connected = ray.is_initialized()
-    try:
-        if not was_connected:
-            ray.init(
-                address, logging_level=logging.ERROR, log_to_driver=False, **(own if address == LOCAL else {})
-            )
-    except (OSError, ValueError, RuntimeError, RayError) as error:
-        raise UserError(f"Cannot join the Ray cluster at {address}: {error}") from error
-    keep_to_cpu(True)  # a GPU's tensors could not be unpacked on a node that has none
-    try:
+    with ExitStack() as leaving:
+        leaving.enter_context(redirect_stdout(sys.stderr))  # Ray prints its news, such as a lost node
+        if not ray.is_initialized():
+            leaving.callback(ray.shutdown)
+            try:
+                ray.init(
+                    address,
+                    logging_level=logging.ERROR,
+                    log_to_driver=False,
+                    **(own if address == LOCAL else {}),
+                )
+            except (OSError, ValueError, RuntimeError, RayError) as error:
+                raise UserError(f"Cannot join the Ray cluster at {address}: {error}") from error
+        keep_to_cpu(True)  # a GPU's tensors could not be unpacked on a node that has none
+        leaving.callback(keep_to_cpu, False)
         cluster = Cluster()
         say(f"Working on {cluster.cores} cores of the cluster.")
-        with redirect_stdout(sys.stderr):  # Ray prints its news, such as a lost node
-            yield cluster
-    finally:
-        keep_to_cpu(False)
-        if not was_connected:
-            ray.shutdown()
+        yield cluster
