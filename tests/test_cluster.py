@@ -8,16 +8,23 @@ from conftest import REPOSITORY
 
 # In a process of its own, since Ray reads its settings as it is imported.
 SCRIPT = """
-import json, time
+import socket, time
 from pathlib import Path
 from threading import Thread
+
+import pytest
 
 import edgenas
 from benchmarks.cluster import loopback_cluster
 from edgenas.clock import Clock
 from edgenas.runs.checkpoints import Checkpoints
+from edgenas.runs.session import open_cluster
 
 with loopback_cluster(2) as cluster:
+    with socket.socket() as closed, pytest.raises(edgenas.UserError, match="Cannot join.*refused"):
+        closed.bind(("127.0.0.1", 0))
+        open_cluster(f"127.0.0.1:{closed.getsockname()[1]}").__enter__()
+
     def lose_a_node():
         while not Checkpoints(Path("out/unfinished"), Clock(1)).has("scores of comparing spaces 3"):
             time.sleep(0.05)

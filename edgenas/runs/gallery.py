@@ -44,6 +44,7 @@ _JOB_S = (0.5, 17)
 _INCUBATING_SHARE = 0.6
 _CANDIDATES = {"network": 12, "cells": 6}
 _WINNERS = {"network": 3, "cells": 1}
+_THRIFTS = (0, 0, 1 / 3)  # a candidate's penalty goes as this power of the latency that it adds
 _FIRST_LOUDNESS = 0.1
 # How far above the front's hull, in log error, a parent is 1/e as likely to be drawn.
 _NEARNESS = 0.04
@@ -192,8 +193,7 @@ class Gallery:
             self._full.add(parent.number)
             return
         growths = list(offers)
-        # The penalty grows with what a candidate would add to the latency.
-        added = np.cbrt([max(each.latency_ms - parent.price.latency_ms, 1e-6) for each in offers.values()])
+        added = np.array([max(each.latency_ms - parent.price.latency_ms, 1e-6) for each in offers.values()])
         if self._plan.at_random:
             dish, epochs = (
                 Dish(Network.on_device(architecture, parent.network.weights), growths, recipe.seed),
@@ -201,6 +201,8 @@ class Gallery:
             )
             order = random.permutation(len(growths))
         else:
+            # Some parents grow with an eye to speed, and some for accuracy alone.
+            added **= random.choice(_THRIFTS)
             prices = list((added / added.mean()).tolist())
             dish, epochs = self._session.workers.call(
                 _try_candidates, self._course, parent.network, growths, prices, recipe, seconds

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import socket
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
@@ -9,6 +10,7 @@ from functools import lru_cache
 from importlib.metadata import version
 from threading import Lock
 from typing import Any
+from urllib.parse import urlsplit
 
 import ray
 from ray.exceptions import RayError
@@ -18,6 +20,8 @@ from edgenas.messages import say
 from edgenas.training.machine import keep_to_cpu, prepare_thread, stop_if_asked
 
 LOCAL = "local"
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_KNOCK_S = 10
 _RETRIES = 8
 _MOST_SHARED = 4
 
@@ -70,6 +74,18 @@ class Cluster:
             ) from error
 
 
+def _knock(address: str) -> None:
+    """Ray itself would go on trying for many minutes."""
+    place = urlsplit(address if "://" in address else f"//{address}")
+    if not place.hostname or not place.port:
+        raise ValueError("write it like HOST:6379, or 'local'")
+    # Ray takes a loopback name to mean this machine's own address.
+    host = (
+        ray.util.get_node_ip_address() if place.hostname in _LOOPBACK and not place.scheme else place.hostname
+    )
+    socket.create_connection((host, place.port), _KNOCK_S).close()
+
+
 @contextmanager
 def connect(address: str) -> Iterator[Cluster]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -79,6 +95,8 @@ def connect(address: str) -> Iterator[Cluster]:
         if not ray.is_initialized():
             leaving.callback(ray.shutdown)
             try:
+                if address not in (LOCAL, "auto"):
+                    _knock(address)
                 ray.init(
                     address,
                     logging_level=logging.ERROR,
