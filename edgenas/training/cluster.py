@@ -80,9 +80,9 @@ def _knock(address: str) -> None:
     if not place.hostname or not place.port:
         raise ValueError("write it like HOST:6379, or 'local'")
     # Ray takes a loopback name to mean this machine's own address.
-    host = (
-        ray.util.get_node_ip_address() if place.hostname in _LOOPBACK and not place.scheme else place.hostname
-    )
+    host = place.hostname
+    if host in _LOOPBACK and not place.scheme:
+        host = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
     socket.create_connection((host, place.port), _KNOCK_S).close()
 
 
