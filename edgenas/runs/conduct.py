@@ -47,6 +47,7 @@ class Findings:
     int8: Lookup | None = None
     effects: Sequence[Effect] = ()
     supernet: RankAgreement | None = None
+    strategy: str | None = None  # where it is not the request's
 
 
 @dataclass(frozen=True)
@@ -180,7 +181,7 @@ def _store(folder: RunFolder, findings: Findings, target: Target, request: Reque
         space=findings.space,
         method=findings.method,
         seed=request.seed,
-        strategy=request.strategy,
+        strategy=findings.strategy or request.strategy,
         effects=list(findings.effects),
         supernet=findings.supernet,
         budgets=request.budgets,

@@ -265,7 +265,10 @@ def grow_gallery(
             trained = train_finalists(finalists, course.final_lesson, recipe, session)
     seen = {*splits.seen_digests, *(origin.seen_digests if origin else ())}
     front = numbered(measured(trained, setting, images.splits, limits.lookup))
-    return Findings(plan.mode, "grow", limits.lookup, front, [], len(gallery.members), sorted(seen))
+    strategy = "random" if plan.at_random else "petridish"
+    return Findings(
+        plan.mode, "grow", limits.lookup, front, [], len(gallery.members), sorted(seen), strategy=strategy
+    )
 
 
 def _seed(
