@@ -1,7 +1,6 @@
 """Petridish's three phases: draw a parent from near the front, try candidates on it, and train the winners."""
 
 from collections import Counter, deque
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import count, islice
 from math import inf
@@ -13,32 +12,24 @@ import numpy as np
 from edgenas.arch.network import Architecture
 from edgenas.arch.work import training_effort
 from edgenas.clock import Clock
-from edgenas.data.splits import Splits
 from edgenas.graph.weights import Weights
 from edgenas.hardware.pricing import Price
 from edgenas.runs.budgets import Limits
-from edgenas.runs.conduct import Findings, Setting
-from edgenas.runs.contender import Contender, measured
-from edgenas.runs.finalists import SCRATCH_FINALISTS, pick_along, train_finalists
 from edgenas.runs.folder import StoredNetwork
-from edgenas.runs.grow import GrowthPlan, Origin
-from edgenas.runs.images import Images, load_images
-from edgenas.runs.record import Outline
-from edgenas.runs.results import numbered
-from edgenas.runs.rounds import no_network
-from edgenas.runs.scratch_family import LEAST_STEPS, Course, fresh_network, plan_course
-from edgenas.runs.session import Session, open_session
+from edgenas.runs.grow import GrowthPlan
+from edgenas.runs.scratch_family import Course
+from edgenas.runs.session import Session
 from edgenas.search.front import excess
 from edgenas.spaces.growth import Growth, grown, propose
-from edgenas.training.classifier import Score, judge_trained, set_classifier, without_classifier
-from edgenas.training.fine_tune import fine_tune, onward_recipe, renormalise, scratch_recipe, student_recipe
+from edgenas.training.classifier import Score, judge_trained
+from edgenas.training.fine_tune import fine_tune
 from edgenas.training.machine import stop_if_asked
 from edgenas.training.module import Network
 from edgenas.training.pacing import Recipe, Stint
 from edgenas.training.petridish import Dish, incubate
 
-_SEEDING, _GROWING = 0.03, 0.45  # shares of the time left; training the gallery takes the rest
-_JOBS_A_WORKER = 20
+GROWING_SHARE = 0.45  # of the time; training the front takes most of the rest
+_JOBS_A_WORKER = 40
 # A parent's two phases together stay within what a stopped run may lose.
 _JOB_S = (0.5, 17)
 _INCUBATING_SHARE = 0.6
@@ -129,7 +120,7 @@ class Gallery:
     def grow(self, most_children: int | None, clock: Clock) -> int:
         """Gives the size of the gallery."""
         job_s = float(
-            np.clip(_GROWING * self._session.checkpoints.clock.seconds / _JOBS_A_WORKER / 2, *_JOB_S)
+            np.clip(GROWING_SHARE * self._session.checkpoints.clock.seconds / _JOBS_A_WORKER, *_JOB_S)
         )
         started = count(len(self.members))
 
@@ -215,88 +206,3 @@ class Gallery:
         self._children.append(
             _Child(StoredNetwork(*dish.merged(winners, _FIRST_LOUDNESS)), parent.epochs + epochs)
         )
-
-
-def grow_gallery(
-    setting: Setting,
-    plan: GrowthPlan,
-    origin: Origin | None,
-    seeds: list[Architecture],
-    splits: Splits,
-    find_limits: Callable[[], Limits],
-) -> Findings:
-    request = setting.request
-    with setting.cluster() as cluster:
-        images = load_images(splits, setting.checkpoints, small_models=not origin)
-        limits = find_limits()
-        with open_session("Growing", setting.checkpoints, images.finishing_s, cluster) as session:
-            course = plan_course(images, request.seed, session)
-            recipe = onward_recipe(request.seed)
-            if origin and origin.is_pretrained:
-                recipe = replace(student_recipe(request.seed), pretrained=False)
-            gallery = Gallery(course, limits, plan, recipe, session)
-            if not gallery.members:
-                session.begin("training the seed")
-                (seed,) = session.workers.map(
-                    lambda _: _seed(origin, seeds, images, limits, request.seed), [0]
-                )
-                first = recipe if origin else replace(scratch_recipe(request.seed), least_steps=LEAST_STEPS)
-                seed, epochs = session.train("seed", seed, course.lesson, first, session.clock.part(_SEEDING))
-                gallery.add(
-                    StoredNetwork(seed.architecture, seed.weights()),
-                    judge_trained(seed, images.held_out),
-                    epochs,
-                )
-            session.begin("adding layers")
-            growing = session.stage("growing", _GROWING)
-            session.checkpoints.once("grown", int, lambda: gallery.grow(request.evaluations, growing))
-            name = origin.model.architecture.parent if origin else "seed"
-            finalists = [
-                Contender(
-                    str(each.number),
-                    Outline.of_graph(name, each.network.architecture),
-                    Network.on_device(each.network.architecture, each.network.weights),
-                    each.price,
-                    each.score,
-                    each.epochs,
-                )
-                for each in _front(gallery.members)
-            ]
-            trained = train_finalists(finalists, course.final_lesson, recipe, session)
-    seen = {*splits.seen_digests, *(origin.seen_digests if origin else ())}
-    front = numbered(measured(trained, setting, images.splits, limits.lookup))
-    strategy = "random" if plan.at_random else "petridish"
-    return Findings(
-        plan.mode, "grow", limits.lookup, front, [], len(gallery.members), sorted(seen), strategy=strategy
-    )
-
-
-def _seed(
-    origin: Origin | None, seeds: list[Architecture], images: Images, limits: Limits, seed: int
-) -> Network:
-    if origin:
-        network = without_classifier(seeds[0], origin.network.weights)
-        if origin.is_pretrained:
-            renormalise(network, images.fitting)
-        set_classifier(network, images.fitting)
-        return network
-    if not (allowed := [each for each in seeds if limits.allow(limits.lookup.price(each))]):
-        raise no_network()
-    # The largest that the images fill, and that leaves half the budget to grow into.
-    roomy = [
-        each
-        for each in allowed
-        if each.input_px <= images.train.side_px
-        and 2 * limits.lookup.price(each).latency_ms <= limits.latency_ms
-    ]
-    return fresh_network(roomy[-1] if roomy else allowed[0], seed)
-
-
-def _front(members: list[Member]) -> list[Member]:
-    """The seed too, so that what growth gained can be seen."""
-    seed, *rest = members
-    if not rest:
-        return members
-    costs, best = sorted(each.log_cost for each in rest), min(rest, key=lambda each: each.score.error)
-    picks = pick_along(rest, (costs[0], max(best.log_cost, costs[-1])), count=SCRATCH_FINALISTS - 2)
-    return list(dict.fromkeys([seed, best, *picks]))

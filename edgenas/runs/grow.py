@@ -77,7 +77,7 @@ def grow(
         def find(setting: Setting) -> Findings:
             seeds = _seeds(origin, len(splits.labels))
             known = setting.known_limits(seeds)
-            from edgenas.runs.gallery import grow_gallery  # imports torch, which takes seconds
+            from edgenas.runs.growing import grow_gallery  # imports torch, which takes seconds
 
             fair = _unseen_by(origin, splits) if origin else splits
             return grow_gallery(
