@@ -14,11 +14,14 @@ from edgenas.errors import UserError
 from edgenas.hardware.device import load_device
 from edgenas.hardware.profiler import Profiler
 from edgenas.hardware.table import load_table
+from edgenas.runs.claim import Command
+from edgenas.runs.design_record import Design
 from edgenas.runs.estimate import estimate
 from edgenas.runs.export import export
 from edgenas.runs.folder import RunFolder
 from edgenas.runs.target import DeviceChoice, open_target
 from edgenas.runs.validate import validate
+from edgenas.spaces.catalogue import choose_space
 
 
 def holds(new, old):
@@ -61,6 +64,18 @@ def test_run_of_format_2_opens_whole_and_exports_its_int8_model(tmp_path):
     (model,) = validate([path], DeviceChoice(), images, timing_s=0.05).models
     assert model.precision == "int8"
     assert model.accuracy_pct == pytest.approx(model.predicted.accuracy_pct, abs=4)
+
+
+def test_design_its_command_and_its_space_file_open_whole():
+    folder = RELEASED.with_name("v2") / "design"
+    for kind, name in ((Design, "design.json"), (Command, "command.json")):
+        text = (folder / name).read_text()
+        assert holds(kind.model_validate_json(text).model_dump(), json.loads(text))
+    (space,) = choose_space(folder / "space.toml", with_images=True).spaces
+    assert (
+        space.allowance.combinations
+        == json.loads((folder / "design.json").read_text())["trial"]["narrowed"]["combinations"]
+    )
 
 
 def test_models_of_format_1_have_their_runs_precision(released_run):

@@ -92,7 +92,9 @@ def propose_constraints(space: Space, population: Population, shrink: float) -> 
         for position, options in enumerate(kept):
             judged = [each for each in options if counts[position][each] >= _FEWEST_TO_JUDGE_AN_OPTION]
             if len(judged) > 1 and position not in settled:
-                worst = max(judged, key=effects[position].__getitem__)
+                # A hole in the middle of a range is more likely noise than a finding.
+                ends = [judged[0], judged[-1]] if space.genes[position].is_ordered else judged
+                worst = max(ends, key=effects[position].__getitem__)
                 gain = (effects[position][worst] - effects[position][judged].mean()) / (len(judged) - 1)
                 offers.append((gain / log(len(options) / (len(options) - 1)), position, worst))
         if not offers or max(offers)[0] <= 0:

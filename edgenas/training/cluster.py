@@ -108,5 +108,5 @@ def connect(address: str) -> Iterator[Cluster]:
         keep_to_cpu(True)  # a GPU's tensors could not be unpacked on a node that has none
         leaving.callback(keep_to_cpu, False)
         cluster = Cluster()
-        say(f"Working on {cluster.cores} cores of the cluster.")
+        say(f"Working on {cluster.cores} core{'s' * (cluster.cores > 1)} of the cluster.")
         yield cluster
