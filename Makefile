@@ -33,7 +33,7 @@ test: install
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers auto
 
 # Python 3.6, as on a Jetson Nano, for the tests that play a board. They skip without it.
 board-python: $(VENV)/board/installed

@@ -23,7 +23,7 @@ from edgenas.messages import listing, progress, say, say_once
 
 _LARGEST_SIDE_PX = 224
 _SMALLEST_SIDE_PX = 32
-_MOST_BYTES = 750_000_000  # with what training takes, a search then stays under 4 GB
+_MOST_BYTES = 750_000_000  # with what training takes, a search then stays near 4 GB or under
 _SHARD_BYTES = 16 << 20
 # Each holds a whole photograph or two.
 _DECODERS = min(os.process_cpu_count() or 1, 8)
