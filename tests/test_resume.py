@@ -94,7 +94,7 @@ def test_a_search_goes_on_after_a_full_disk_ctrl_c_and_a_kill(refusal):
     )
     assert "run that command again" in refusal("export", "run")
     stored = {path: path.stat().st_mtime_ns for path in [checkpoints.path_of("scores of the search 0")]}
-    stop_when(search, lambda: checkpoints.has("scores of the search 8"), signal.SIGKILL)
+    stop_when(search, lambda: checkpoints.has("scores of the search 6"), signal.SIGKILL)
     assert "--seed was 0 and is now 1" in refusal(*search, "--seed", 1)
     full = subprocess.run(
         command(*search),

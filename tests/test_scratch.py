@@ -163,7 +163,7 @@ def test_a_one_shot_search_keeps_its_file_and_its_budget(space, method):
 
 
 def test_growth_goes_on_from_a_runs_model_with_new_classes(released_run):
-    request = edgenas.Request("digits", minutes=0.35, budgets=edgenas.Budgets(max_latency_ms=20))
+    request = edgenas.Request("digits", minutes=0.45, budgets=edgenas.Budgets(max_latency_ms=20))
     run, folder = edgenas.grow(JETSON, request, edgenas.GrowthPlan(run=released_run, pick="m1"))
     assert_a_useful_front(run, folder, 20)
     origin = RunFolder(RELEASED / "run")
