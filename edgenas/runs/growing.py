@@ -108,5 +108,5 @@ def _front(members: list[Member]) -> list[Member]:
     if not rest:
         return members
     costs, best = sorted(each.log_cost for each in rest), min(rest, key=lambda each: each.score.error)
-    picks = pick_along(rest, (costs[0], max(best.log_cost, costs[-1])), count=SCRATCH_FINALISTS - 2)
+    picks = pick_along(rest, (costs[0], costs[-1]), count=SCRATCH_FINALISTS - 2)
     return list(dict.fromkeys([seed, best, *picks]))
