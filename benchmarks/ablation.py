@@ -16,6 +16,7 @@ from unittest.mock import patch
 import numpy as np
 import typer
 
+from edgenas import cache
 from edgenas.clock import Clock
 from edgenas.hardware.table import Table
 from edgenas.runs import image_search
@@ -60,7 +61,12 @@ def scaled(space: CarvedSpace, size_px: int, share: float) -> Genes:
 
 
 def uniform_children(
-    families: Sequence[CarvedFamily], _reach: float, _request: Request, session: Session, clock: Clock
+    families: Sequence[CarvedFamily],
+    _reach: float,
+    _request: Request,
+    session: Session,
+    clock: Clock,
+    _inherited: object,
 ) -> list[Candidate]:
     jobs = [
         (family, scaled(family.space, size_px, share))
@@ -78,6 +84,8 @@ def main(data: Path, out: Path, minutes: float = 5, seed: int = 0, variant: list
             DeviceChoice("cpu"),
             Request(data, minutes=minutes, seed=seed, out=out / f"{name}-{seed}"),
         )
+        for entry in cache.entries("children"):  # or a variant would go on from another's
+            entry.unlink()
         with ExitStack() as changes:
             if name == "macs":
                 path = Path(changes.enter_context(TemporaryDirectory()), "macs.json")

@@ -10,7 +10,7 @@ from edgenas.messages import say_once
 from edgenas.units import parse_bytes
 
 # An unfinished profile lives in the same folder, but is no entry: it holds measurements.
-KINDS = ("images", "parents")
+KINDS = ("images", "parents", "children")
 
 
 def limit_bytes() -> int:

@@ -21,6 +21,6 @@ def test_clearing_spares_an_unfinished_profile(home):
     journal = home / "cache" / "profiles" / "board.json"
     journal.parent.mkdir()
     journal.write_text("{}")
-    assert edgenas("cache", "--json").json["bytes"] == {"images": 10, "parents": 0}
-    assert edgenas("cache", "--clear", "--json").json["bytes"] == {"images": 0, "parents": 0}
+    assert edgenas("cache", "--json").json["bytes"] == {"images": 10, "parents": 0, "children": 0}
+    assert edgenas("cache", "--clear", "--json").json["bytes"] == {"images": 0, "parents": 0, "children": 0}
     assert journal.exists()

@@ -12,7 +12,7 @@ def cache(
     clear: Annotated[bool, Option("--clear", help="Empty it. Tables and runs stay.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Show the decoded images and tuned parents that are kept for later searches."""
+    """Show the decoded images and trained networks that are kept for later searches."""
     from edgenas.cache import KINDS, entries, limit_bytes, shrink_to
     from edgenas.files import user_folder
     from edgenas.report.grid import grid

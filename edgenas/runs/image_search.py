@@ -4,14 +4,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from math import log
 
+import numpy as np
+
 from edgenas.data.splits import Splits
 from edgenas.graph.weights import Weights
 from edgenas.hardware.pricing import Price
+from edgenas.messages import say
 from edgenas.runs.budgets import Limits
 from edgenas.runs.carved_family import CarvedFamily
 from edgenas.runs.conduct import Findings, Setting
 from edgenas.runs.contender import Contender, measured
 from edgenas.runs.finalists import audition, pick_along, started, train_finalists
+from edgenas.runs.heritage import Heritage
 from edgenas.runs.images import Images, load_images
 from edgenas.runs.int8_twins import best_twins, in_int8
 from edgenas.runs.results import changed, numbered
@@ -29,6 +33,8 @@ from edgenas.training.pretrained import load_parents
 # Each stage's share of the time that is left when it starts. Training the finalists takes the rest.
 _SEARCHING, _AUDITIONING = 0.15, 0.14
 _SEARCHING_FOR_A_COUNT = 0.6
+# The share falls as more children come from an earlier search.
+_ENOUGH_INHERITED, _SEARCHING_AGAIN = 60, 0.05
 # An int8 model can keep a budget that its float form breaks.
 _INT8_REACH = 1.3
 # A ridge score levels off well before trained accuracy does, so children up to this size are wanted regardless.
@@ -92,15 +98,23 @@ def _search(
         return limits.log_cost(teacher.network.architecture, teacher.price) + log(max(share, 1e-9))
 
     session.begin("ranking channels")
-    searching = session.stage("searching", _SEARCHING_FOR_A_COUNT if request.evaluations else _SEARCHING)
     room = _INT8_REACH if only_int8 else 1
     wider = replace(limits, latency_ms=room * limits.latency_ms, memory_bytes=room * limits.memory_bytes)
-    families = workers.map(
-        lambda each: _family(*each, spaces[each[1].outline.parent], images, wider, only_int8),
-        enumerate(tuned),
-    )
+    broods = [_children_of(each, spaces[each.outline.parent], only_int8) for each in tuned]
+    heritage = Heritage(tuned, broods, images, request, session.checkpoints)
+    images = heritage.images
+
+    def family(number: int) -> CarvedFamily:
+        donor = Donor(broods[number], tuned[number].network, images.fitting)
+        return CarvedFamily(f"{number} {tuned[number].name}", donor, images, wider)
+
+    families = workers.map(family, range(len(tuned)))
     session.begin("carving " + " and ".join(dict.fromkeys(each.outline.parent for each in tuned)))
-    scored = search_families(families, reach(1), request, session, searching)
+    if inherited := heritage.candidates(families):
+        say(f"Going on from {len(inherited)} children that an earlier search scored.")
+    share = float(np.interp(len(inherited), [0, _ENOUGH_INHERITED], [_SEARCHING, _SEARCHING_AGAIN]))
+    searching = session.stage("searching", _SEARCHING_FOR_A_COUNT if request.evaluations else share)
+    scored = search_families(families, reach(1), request, session, searching, inherited)
     if not (candidates := in_int8(scored, limits) if only_int8 else scored):
         raise no_network()
     span = useful_range(candidates, reach(1), request)
@@ -111,10 +125,16 @@ def _search(
         span = useful_range(candidates, reach(slowdown), request)
 
     session.begin("auditioning")
-    auditioning = session.stage("auditioning", _AUDITIONING)
-    chosen = audition(candidates, span, lesson.only(images.train), images, request.seed, session, auditioning)
+    if settled := heritage.settled(candidates, span):
+        chosen = dict(zip(settled, workers.map(lambda each: started(each, session), settled), strict=True))
+    else:
+        auditioning, taught = session.stage("auditioning", _AUDITIONING), lesson.only(images.train)
+        chosen = audition(candidates, span, taught, images, request.seed, session, auditioning)
     twins = best_twins(list(chosen), int8) if int8 and not only_int8 else []
-    finalists = [*chosen.values(), *workers.map(lambda twin: started(twin, session), twins)]
+    finalists = [
+        *map(heritage.restored, chosen.values()),
+        *workers.map(lambda twin: started(twin, session), twins),
+    ]
     # An uncut parent is in a space that nothing narrows, and joins the front while no child has matched it.
     unbeaten = teacher.score.error < min(each.score.error for each in finalists)
     is_member = not only_int8 and not spaces[teacher.outline.parent].narrowings
@@ -122,17 +142,12 @@ def _search(
 
     # Nothing is chosen after this, so the images held out for choosing can now be learnt from.
     trained = train_finalists(finalists, lesson, student_recipe(request.seed + 1), session)
+    heritage.bequeath(scored, [each for each in trained if not each.network.architecture.is_int8])
     return trained + uncut, list({each.name: each for each in tried + tuned}.values()), scored
 
 
-def _family(
-    number: int, parent: Contender, chosen: CarvedSpace, images: Images, limits: Limits, only_relu: bool
-) -> CarvedFamily:
+def _children_of(parent: Contender, chosen: CarvedSpace, only_relu: bool) -> CarvedSpace:
     sizes_px = INPUT_SIZES_PX[: INPUT_SIZES_PX.index(parent.outline.input_px) + 2]
     # A parent's hidden layer flatters a child's score far more than it helps the trained child.
-    space = CarvedSpace(chosen.parent, sizes_px, hidden_layer=False, only_relu=only_relu).narrowed(
-        *chosen.narrowings
-    )
-    return CarvedFamily(
-        f"{number} {parent.name}", Donor(space, parent.network, images.fitting), images, limits
-    )
+    space = CarvedSpace(chosen.parent, sizes_px, hidden_layer=False, only_relu=only_relu)
+    return space.narrowed(*chosen.narrowings)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from edgenas.data.image_set import ImageSet, full_size_decoding_s, load_sets, with_affordable_test
 from edgenas.data.samples import Sample
@@ -22,11 +23,19 @@ class Images:
     """`fitting` and `held_out` are parts of the training and choosing images, small enough to score on quickly."""
 
     train: ImageSet
+    choose: ImageSet
     both: ImageSet
-    fitting: ImageSet
-    held_out: ImageSet
+    scoring_count: int
     finishing_s: float
     splits: Splits  # with only the test images that there is time for
+
+    @cached_property
+    def fitting(self) -> ImageSet:
+        return self.train.head(self.scoring_count)
+
+    @cached_property
+    def held_out(self) -> ImageSet:
+        return self.choose.head(self.scoring_count // 2)
 
 
 def load_images(splits: Splits, checkpoints: Checkpoints, small_models: bool = False) -> Images:
@@ -58,4 +67,4 @@ def load_images(splits: Splits, checkpoints: Checkpoints, small_models: bool = F
     )
     splits = replace(splits, read_counts=(len(train), len(choose)))
     count = max(int(min(800, max(200, 1.8 * clock.seconds))), 4 * train.classes)
-    return Images(train, both, train.head(count), choose.head(count // 2), finishing_s, splits)
+    return Images(train, choose, both, count, finishing_s, splits)

@@ -37,10 +37,20 @@ _ROUND = 14
 _LOWEST_SHARE_OF_BEST = 0.83
 
 
-class _Scored(NamedTuple):
+class Scored(NamedTuple):
+    """A candidate as it is stored."""
+
     family: str
     genes: list[int]
     score: Score
+
+    @classmethod
+    def of(cls, candidate: Candidate) -> Scored:
+        return cls(candidate.family.name, candidate.genes.tolist(), candidate.score)
+
+    def candidate_of(self, family: Family[Any]) -> Candidate:
+        genes = np.array(self.genes)
+        return Candidate(family, genes, family.price(genes), self.score)
 
 
 class Family[S: Space](PricedProblem[S]):
@@ -91,14 +101,10 @@ class Scorer:
         self._name, self._session = f"scores of {name}", session
         named = {family.name: family for family in families}
         self.candidates = [
-            self._candidate(named[family], np.array(genes), score)
-            for (family, genes, score), _ in session.checkpoints.entries(self._name, _Scored)
-            if family in named
+            each.candidate_of(named[each.family])
+            for each, _ in session.checkpoints.entries(self._name, Scored)
+            if each.family in named
         ]
-
-    @staticmethod
-    def _candidate(family: Family[Any], genes: Genes, score: Score) -> Candidate:
-        return Candidate(family, genes, family.price(genes), score)
 
     def __call__(self, jobs: Sequence[tuple[Family[Any], Genes]], clock: Clock) -> list[Candidate | None]:
         """None for those that there was no time for."""
@@ -108,9 +114,9 @@ class Scorer:
             number, (family, genes) = job
             if number >= FEWEST_EVALUATIONS and not clock.left_s:
                 return None
-            score = family.score(genes, workers)
-            self._session.checkpoints.append(self._name, _Scored, _Scored(family.name, genes.tolist(), score))
-            return self._candidate(family, genes, score)
+            scored = Scored(family.name, genes.tolist(), family.score(genes, workers))
+            self._session.checkpoints.append(self._name, Scored, scored)
+            return scored.candidate_of(family)
 
         results = workers.spread(in_time, enumerate(jobs, len(self.candidates)))
         self.candidates += filter(None, results)
@@ -134,10 +140,16 @@ def useful_range(candidates: Sequence[Candidate], reach: float, request: Request
 
 
 def search_families(
-    families: Sequence[Family[Any]], reach: float, request: Request, session: Session, clock: Clock
+    families: Sequence[Family[Any]],
+    reach: float,
+    request: Request,
+    session: Session,
+    clock: Clock,
+    inherited: Sequence[Candidate] = (),
 ) -> list[Candidate]:
     """Runs until the clock or `evaluations` is used up, and never scores the same network twice."""
     scorer = Scorer("the search", families, session)
+    scorer.candidates[:0] = inherited
 
     def pay(proposals: list[Proposal]) -> list[float]:
         results = scorer([(families[position], genes) for position, genes in proposals], clock)

@@ -1,0 +1,117 @@
+"""Keeps a search's scored and trained children, so that the next on the same parents goes on from them."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+from edgenas import cache
+from edgenas.files import Record
+from edgenas.graph.weights import Weights
+from edgenas.runs.checkpoints import Checkpoints, parcel, read_parcel
+from edgenas.runs.contender import Contender
+from edgenas.runs.finalists import FINALISTS, pick_along
+from edgenas.runs.images import Images
+from edgenas.runs.request import Request
+from edgenas.runs.rounds import Candidate, Family, Scored
+from edgenas.spaces.space import Space
+from edgenas.training.classifier import Score
+from edgenas.training.module import Network
+
+_MOST_SCORED = 400  # the surrogate's fit is cubic in them
+_LEAST_SHARE_OF_IMAGES = 0.7  # scores from fewer are too rough for this search
+_MOST_VETERANS = 2 * FINALISTS
+# A veteran has had its training, and has won an audition that a quick score does not show.
+_VETERAN_ERROR_RATIO = 0.85
+
+
+class _Veteran(NamedTuple):
+    """`score` dates from before it learnt the images held out for choosing."""
+
+    epochs: float
+    score: Score
+
+
+class _Children(Record):
+    """Oldest first. Its arrays are each veteran's weights, after its name."""
+
+    scoring_count: int
+    scored: list[Scored] = []
+    veterans: dict[str, _Veteran] = {}
+
+
+def _key(parents: Sequence[Contender], spaces: Sequence[Space], request: Request) -> str:
+    """A tuned parent's weights stand for the images. Another seed or strategy asks for another search."""
+    genes = [(space.genes, space.narrowings) for space in spaces]
+    digest = hashlib.sha256(repr((version("edgenas"), request.seed, request.strategy, genes)).encode())
+    for parent in parents:
+        for array in parent.network.weights().values():
+            digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+class Heritage:
+    """New children must be scored on its `images`, or the scores could not be compared."""
+
+    def __init__(
+        self,
+        parents: Sequence[Contender],
+        spaces: Sequence[Space],
+        images: Images,
+        request: Request,
+        checkpoints: Checkpoints,
+    ) -> None:
+        self._key = _key(parents, spaces, request)
+
+        def stored() -> tuple[_Children, Weights]:
+            path = None if request.evaluations else cache.cached("children", self._key)
+            found = read_parcel(path, _Children) if path else None
+            if found and found[0].scoring_count >= _LEAST_SHARE_OF_IMAGES * images.scoring_count:
+                return found
+            return _Children(scoring_count=images.scoring_count), {}
+
+        # A resumed run must meet the same ones, and not its own.
+        self._children, self._arrays = checkpoints.both("heritage", _Children, stored)
+        self.images = replace(images, scoring_count=self._children.scoring_count)
+
+    def candidates(self, families: Sequence[Family[Any]]) -> list[Candidate]:
+        """The earlier children that keep today's limits, at today's prices."""
+        named = {family.name: family for family in families}
+        everyone = (each.candidate_of(named[each.family]) for each in self._children.scored)
+        return [each for each in everyone if each.family.limits.allow(each.price)]
+
+    def settled(self, candidates: Sequence[Candidate], span: tuple[float, float]) -> list[Candidate]:
+        """The finalists, if most would be veterans and an audition is not worth its time. Otherwise none."""
+        favoured = {
+            replace(each, score=each.score._replace(error=_VETERAN_ERROR_RATIO * each.score.error))
+            if each.name in self._children.veterans
+            else each: each
+            for each in candidates
+        }
+        picks = [favoured[each] for each in pick_along(list(favoured), span)]
+        return picks if 2 * sum(each.name in self._children.veterans for each in picks) > len(picks) else []
+
+    def restored(self, finalist: Contender) -> Contender:
+        if not (veteran := self._children.veterans.get(finalist.name)):
+            return finalist
+        architecture = finalist.network.architecture
+        weights = {name: self._arrays[f"{finalist.name} {name}"] for name in architecture.weight_shapes}
+        network = Network.on_device(architecture, weights)
+        return replace(finalist, network=network, epochs=veteran.epochs, score=veteran.score)
+
+    def bequeath(self, scored: Sequence[Candidate], trained: Sequence[Contender]) -> None:
+        fresh = {each.name: _Veteran(each.epochs, each.score) for each in trained}
+        older = [each for each in self._children.veterans.items() if each[0] not in fresh]
+        veterans = dict([*older, *fresh.items()][-_MOST_VETERANS:])
+        arrays = self._arrays | {
+            f"{each.name} {name}": array for each in trained for name, array in each.network.weights().items()
+        }
+        ours = [*map(Scored.of, sorted(scored, key=lambda each: each.name in veterans))]
+        everyone = [each for each in self._children.scored if each not in ours] + ours
+        children = _Children(
+            scoring_count=self.images.scoring_count, scored=everyone[-_MOST_SCORED:], veterans=veterans
+        )
+        owners = tuple(f"{name} " for name in veterans)
+        kept = {name: array for name, array in arrays.items() if name.startswith(owners)}
+        cache.store("children", self._key, parcel(_Children, children, kept))
