@@ -24,18 +24,17 @@ def main(searches: int = 20) -> None:
     choice, space = DeviceChoice("cpu"), OnceForAll()
     with open_target(choice) as target:
         least_ms = target.require_lookup().price(space.build(space.smallest(), IMAGENET_CLASSES)).latency_ms
-    pairs_ms, broken, refused = [], 0, 0
+    pairs_ms, broken, dropped, refused = [], 0, 0, 0
     for seed, budget_ms in enumerate(least_ms * np.linspace(1.15, 1.6, searches)):
         with TemporaryDirectory() as folder:
-            request = Request(
-                budgets=Budgets(max_latency_ms=budget_ms), minutes=1, seed=seed, out=Path(folder, "run")
-            )
+            request = Request(budgets=Budgets(max_latency_ms=budget_ms), seed=seed, out=Path(folder, "run"))
             try:
                 run, path = search(choice, request)
             except UserError:
                 refused += 1
                 continue
-            models = validate([path], choice, timing_s=1).models
+            models = validate([path], choice).models
+        dropped += len(run.over_budget)
         broken += sum(bool(model.broken_budgets) for model in models)
         pairs_ms += [
             (pick.table_latency_ms, model.latency_ms) for pick, model in zip(run.front, models, strict=True)
@@ -43,6 +42,7 @@ def main(searches: int = 20) -> None:
     print(
         f"{broken} of {len(pairs_ms)} picks broke their budget; {refused} of {searches} searches found none."
     )
+    print(f"The searches themselves set {dropped} more aside.")
     print(f"The table's error on these picks: {error_text(*np.array(pairs_ms).T)}")
 
 

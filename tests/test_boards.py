@@ -22,6 +22,7 @@ from edgenas.graph.write import network_to_onnx
 from edgenas.hardware import agent
 from edgenas.hardware.link import Link, ModelFailed
 from edgenas.hardware.profiler import sample_networks
+from edgenas.runs.budgets import Budgets
 from edgenas.runs.folder import StoredNetwork
 from edgenas.runs.record import Outline
 from edgenas.runs.results import from_table, with_timings
@@ -219,5 +220,5 @@ def test_a_lost_link_costs_the_timings_but_not_the_models(table_path):
             network, Outline(parent="any", input_px=1, blocks=[], genes=None), target.lookup(), "fp32"
         )
         target.bench.link.close()
-        (kept,) = with_timings([result], target.bench, Clock(1))
+        (kept,) = with_timings([result], target.bench, Clock(1), Budgets())
     assert kept.model.latency_source == "table"

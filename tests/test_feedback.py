@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from conftest import REPOSITORY
@@ -5,6 +7,7 @@ from conftest import REPOSITORY
 from edgenas.hardware.feedback import corrected_ms
 from edgenas.hardware.pricing import Pricer
 from edgenas.hardware.table import load_table
+from edgenas.runs.measure import steady_latencies_ms
 from edgenas.spaces.carved import CarvedSpace
 from edgenas.spaces.mobilenet import V3_LARGE
 
@@ -30,3 +33,21 @@ def test_only_a_slower_device_is_believed(speed, believed):
     table_ms = latencies_ms(TABLE)
     corrected = corrected_ms(Pricer(TABLE), NETWORKS[:16], speed * table_ms[:16], NETWORKS[16:])
     assert corrected == pytest.approx(believed * table_ms[16:])
+
+
+@pytest.mark.parametrize(
+    ("expected_ms", "timings_ms", "result_ms"),
+    [
+        ([5, 9], [[5.1, 9.2]], [5.1, 9.2]),
+        ([5, 9], [[7, 9.9], [5.1, 9.2]], [5.1, 9.2]),  # a busy spell
+        ([5, 9], [[5.1, 10.2], [5.3, 9.2]], [5.1, 9.2]),  # one that hit only the model near the limit
+        ([5, 9], [[5.1, 10.2]] * 4, [5.1, 10.2]),  # the limit really is broken
+        ([5, 11], [[5.1, 11.2]], [5.1, 11.2]),  # as was foreseen
+        ([None, None], [[7, 12]], [7, 12]),
+    ],
+)
+def test_only_a_surprising_timing_is_repeated(expected_ms, timings_ms, result_ms):
+    waiting = iter(timings_ms)
+    bench = SimpleNamespace(latencies_ms=lambda *_: (next(waiting), None))
+    assert steady_latencies_ms(bench, ["a", "b"], expected_ms, 1, 10)[0] == result_ms
+    assert not list(waiting)

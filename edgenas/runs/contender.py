@@ -48,4 +48,6 @@ def measured(
                 from_table(network, each.outline, lookup, setting.precisions.float_precision, each.epochs)
             )
     results = with_accuracy(results, source_name(setting.request.data), splits, setting.checkpoints)
-    return with_timings(results, setting.precisions.searched.bench, setting.checkpoints.clock)
+    return with_timings(
+        results, setting.precisions.searched.bench, setting.checkpoints.clock, setting.request.budgets
+    )

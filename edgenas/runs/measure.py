@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import batched
-from statistics import median
+from math import inf
 
 import numpy as np
 import onnxruntime
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from edgenas.data.confusion import Confusion
 from edgenas.data.decode import Preprocessing, centre_crop
@@ -80,18 +80,23 @@ def _answers(
 
 
 def steady_latencies_ms(
-    bench: Bench, names: Sequence[str], expected_ms: Sequence[float | None], seconds: float
+    bench: Bench,
+    names: Sequence[str],
+    expected_ms: Sequence[float | None],
+    seconds: float,
+    limits_ms: ArrayLike = inf,
 ) -> tuple[list[float], Conditions]:
-    """Times again while all run slower than expected, as that is more often a busy spell than the truth.
+    """Each model's quickest timing, since other work on a device only adds time.
 
-    Every figure is from one attempt, the quickest, so that they can be compared.
+    All are timed again while most run slower than expected, or one breaks a limit that it was expected to keep.
+    That is more often a busy spell than the truth.
     """
-    attempts = []
+    expected, quickest = np.array(expected_ms, float), np.full(len(names), inf)
     for _ in range(_ATTEMPTS):
-        attempts.append(bench.latencies_ms(names, seconds))
-        ratios = [
-            timed / expected for timed, expected in zip(attempts[-1][0], expected_ms, strict=True) if expected
-        ]
-        if not ratios or median(ratios) < _SUSPICIOUS_RATIO:
+        latencies_ms, conditions = bench.latencies_ms(names, seconds)
+        quickest = np.minimum(quickest, latencies_ms)
+        ratios = (quickest / expected)[expected > 0]
+        slow = len(ratios) and np.median(ratios) >= _SUSPICIOUS_RATIO
+        if not (slow or ((expected <= limits_ms) & (quickest > limits_ms)).any()):
             break
-    return min(attempts, key=lambda attempt: np.log(attempt[0]).sum())
+    return quickest.tolist(), conditions

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 
 from edgenas.clock import Clock
@@ -73,12 +74,14 @@ def _onnx(result: Result) -> bytes:
     )
 
 
-def with_timings(results: Sequence[Result], bench: Bench | None, clock: Clock) -> list[Result]:
+def with_timings(
+    results: Sequence[Result], bench: Bench | None, clock: Clock, budgets: Budgets
+) -> list[Result]:
     """A board that has gone away must not cost the training, so the table's figures then stand."""
     if bench is None:
         return list(results)
     try:
-        return _timed(results, bench, clock)
+        return _timed(results, bench, clock, (budgets.max_latency_ms or inf) / RETEST_MARGIN)
     except UserError as error:
         say(
             "The models could not be timed, so their figures are the table's. "
@@ -87,12 +90,14 @@ def with_timings(results: Sequence[Result], bench: Bench | None, clock: Clock) -
         return list(results)
 
 
-def _timed(results: Sequence[Result], bench: Bench, clock: Clock) -> list[Result]:
+def _timed(results: Sequence[Result], bench: Bench, clock: Clock, limit_ms: float) -> list[Result]:
     names = [bench.at(result.model.precision).load(_onnx(result)) for result in results]
     expected_ms = [
         each.model.table_latency_ms if each.model.latency_source != "estimated" else None for each in results
     ]
-    latencies_ms, _ = steady_latencies_ms(bench, names, expected_ms, min(_TIMING_S, clock.seconds / 40))
+    latencies_ms, _ = steady_latencies_ms(
+        bench, names, expected_ms, min(_TIMING_S, clock.seconds / 40), limit_ms
+    )
     timed = [
         changed(
             result,

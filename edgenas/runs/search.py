@@ -91,5 +91,5 @@ def _predict(setting: Setting, chosen: SpaceChoice) -> Findings:
     results, evaluations = search_predictions(
         space, limits, target.settings.precision, setting.request, clock.part(0.6)
     )
-    front = numbered(with_timings(results, target.bench, clock))
+    front = numbered(with_timings(results, target.bench, clock, setting.request.budgets))
     return Findings(chosen.name, "predict", limits.lookup, front, [], evaluations)

@@ -66,7 +66,7 @@ def train(
                     result = from_table(network, model.architecture, lookup, model.precision, epochs)
                     results.append(changed(result, id=model.id, objectives=model.objectives))
                 results = with_accuracy(results, source_name(request.data), splits, claim.checkpoints)
-                _store(folder, with_timings(results, bench, claim.checkpoints.clock), splits)
+                _store(folder, with_timings(results, bench, claim.checkpoints.clock, run.budgets), splits)
             write_atomically(own_folder / _STORED, "")
         export(run_path, [model.id for model in models])
         on_stored(run_path)

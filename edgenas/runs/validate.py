@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from math import inf
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -76,6 +77,10 @@ def validate(
 ) -> Validation:
     """`paths` are run folders or ONNX files. Budgets given here replace those that they were searched under."""
     subjects = [subject for path in paths for subject in _subjects(path)]
+    given = budgets.model_dump(exclude_none=True) if budgets else {}
+    limits = [
+        (each.metadata.budgets if each.metadata else Budgets()).model_copy(update=given) for each in subjects
+    ]
     warnings: list[str] = []
     collection = None if data is None else distinct(find_samples(data))
     tests = [_test_images(subject, collection, warnings) if collection else None for subject in subjects]
@@ -86,15 +91,14 @@ def validate(
         expected_ms = [
             _expected_ms(each.metadata, own.identity) for own, each in zip(benches, subjects, strict=True)
         ]
-        latencies_ms, conditions = steady_latencies_ms(bench, names, expected_ms, timing_s)
+        limits_ms = [each.max_latency_ms or inf for each in limits]
+        latencies_ms, conditions = steady_latencies_ms(bench, names, expected_ms, timing_s, limits_ms)
         tallies = _confusions(bench, subjects, names, tests)
         models = []
         for index, (subject, name, latency_ms) in enumerate(zip(subjects, names, latencies_ms, strict=True)):
             memory_bytes = benches[index].memory_bytes(name)
             tally = tallies.get(index)
             accuracy_pct = confusion.accuracy_pct(tally) if tally else None
-            stored = subject.metadata.budgets if subject.metadata else Budgets()
-            limits = stored.model_copy(update=budgets.model_dump(exclude_none=True) if budgets else {})
             models.append(
                 Validated(
                     path=str(subject.file.path),
@@ -108,7 +112,7 @@ def validate(
                     accuracy_source="measured" if tally else None,
                     test_images=confusion.image_count(tally) if tally else None,
                     predicted=subject.metadata.predicted if subject.metadata else None,
-                    broken_budgets=limits.broken_by(latency_ms, memory_bytes, accuracy_pct),
+                    broken_budgets=limits[index].broken_by(latency_ms, memory_bytes, accuracy_pct),
                 )
             )
     for own, subject in zip(benches, subjects, strict=True):
