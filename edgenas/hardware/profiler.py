@@ -85,19 +85,23 @@ class Journal(Record):
     conditions: Conditions = Conditions()
 
 
+def _carved_networks(turn: int, random: np.random.Generator) -> Iterator[Architecture]:
+    """One of each parent's."""
+    for index, space in enumerate(map(CarvedSpace, PARENTS)):
+        if (turn + index) % 6 == 0:
+            uncut = space.uncut(int(random.choice(INPUT_SIZES_PX)))
+            yield space.build(uncut, int(random.choice([10, 1000])))
+        else:
+            yield space.build(space.sample(random), int(random.choice([2, 6, 10, 40, 200])))
+
+
 def sample_networks(seed: int = 0) -> Iterator[Architecture]:
     """Without end, and so mixed that any first few dozen cover every parent and every kind of op."""
     random = np.random.default_rng(seed)
-    spaces = [CarvedSpace(parent) for parent in PARENTS]
     benchmark_spaces = cycle(BENCHMARK_SPACES.values())
     scratch_spaces = cycle(SCRATCH_SPACES)
     for turn in count():
-        for index, space in enumerate(spaces):
-            if (turn + index) % 6 == 0:
-                uncut = space.uncut(int(random.choice(INPUT_SIZES_PX)))
-                yield space.build(uncut, int(random.choice([10, 1000])))
-            else:
-                yield space.build(space.sample(random), int(random.choice([2, 6, 10, 40, 200])))
+        yield from _carved_networks(turn, random)
         yield classic_network(STYLES[turn % len(STYLES)], random)
         for scratch in islice(scratch_spaces, 3):
             # The first are those with most kinds of op, so that even the shortest profile can price them all.
@@ -124,14 +128,13 @@ def _reference_networks() -> list[Architecture]:
     return [space.build(space.canonical(space.uncut(128) * 5 // 6), 10) for space in spaces]
 
 
-def _mostly_int8(networks: Iterator[Architecture], symmetric: bool) -> Iterator[Architecture]:
-    """With a varying number of first blocks left in float, and some networks whole, to price those blocks."""
+def _mostly_int8(symmetric: bool) -> Iterator[Architecture]:
+    """Only carved networks are ever quantised. Some stay in float, wholly or at the start, to price those blocks."""
     random = np.random.default_rng(0)
-    for network in networks:
-        if network.blocks[-2].name == "head" and random.random() < 0.8:
-            yield to_int8(network, int(random.integers(1, len(network.blocks) // 2 + 2)), symmetric)
-        else:
-            yield network
+    for turn in count():
+        for network in _carved_networks(turn, random):
+            first = int(random.integers(1, len(network.blocks) // 2 + 2))
+            yield to_int8(network, first, symmetric) if random.random() < 0.8 else network
 
 
 def _plan(networks: int, blocks: bool, settings: Settings) -> list[Subject]:
@@ -140,7 +143,7 @@ def _plan(networks: int, blocks: bool, settings: Settings) -> list[Subject]:
     samples = sample_networks()
     if settings.precision == "int8":
         # Alone, an int8 block would mostly be converting its input and output.
-        samples, blocks = _mostly_int8(samples, settings.symmetric_int8), False
+        samples, blocks = _mostly_int8(settings.symmetric_int8), False
     for network in islice(samples, networks):
         picks = random.choice(len(network.placed), _BLOCKS_PER_NETWORK if blocks else 0, replace=False)
         for subject in (Subject(network), *(Subject(network, network.placed[pick]) for pick in picks)):
