@@ -1,6 +1,6 @@
 """Trains the stock networks that the speed-up is measured against, and writes them as ONNX files.
 
-    python -m benchmarks.stock DATA OUT [--parent NAME ...] [--size PX ...] [--seeds 3]
+    python -m benchmarks.stock DATA OUT [--parent NAME ...] [--size PX ...] [--seeds 3] [--int8]
 
 Each parent at each size gets a ridge-initialised classifier and 8 epochs of plain AdamW on all of DATA/train.
 Files that already exist are kept, so it can be run again with more seeds for the networks near the front.
@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import typer
+from onnxruntime import quantization
 from torch.nn.functional import cross_entropy
 
 from edgenas.data.decode import MEAN, STD
@@ -26,9 +27,10 @@ from edgenas.training.classifier import set_classifier
 from edgenas.training.machine import start_workers, stop_if_asked
 from edgenas.training.module import Network
 from edgenas.training.pretrained import checkpoint_path, load_parent
-from edgenas.training.views import BATCH_SIZE, Augmentation, Views
+from edgenas.training.views import BATCH_SIZE, Augmentation, Views, whole_batches
 
 EPOCHS = 8
+_CALIBRATION_IMAGES = 256
 SIZES_PX = [64, 96, 128, 160]
 
 
@@ -50,8 +52,38 @@ def train_stock(parent: Parent, size_px: int, seed: int, images: ImageSet) -> Ne
     return network.eval()
 
 
+class _Calibration:
+    def __init__(self, images: ImageSet, size_px: int) -> None:
+        batches = whole_batches(images.head(_CALIBRATION_IMAGES), size_px)
+        self._feeds = (
+            {"image": image[None].contiguous().cpu().numpy()} for batch in batches for image in batch
+        )
+
+    def get_next(self) -> object:
+        return next(self._feeds, None)
+
+
+def quantise(path: Path, size_px: int, images: ImageSet) -> None:
+    """As a user would, with ONNX Runtime's own quantiser. The copy goes into OUT/int8."""
+    if not (copy := path.parent / "int8" / path.name).exists():
+        copy.parent.mkdir(exist_ok=True)
+        quantization.quantize_static(
+            path,
+            copy,
+            _Calibration(images, size_px),
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+            reduce_range=True,
+        )
+
+
 def main(
-    data: Path, out: Path, parent: list[str] | None = None, size: list[int] = SIZES_PX, seeds: int = 1
+    data: Path,
+    out: Path,
+    parent: list[str] | None = None,
+    size: list[int] = SIZES_PX,
+    seeds: int = 1,
+    int8: bool = False,
 ) -> None:
     samples = find_samples(data).pool
     labels = sorted({sample.label for sample in samples})
@@ -66,6 +98,8 @@ def main(
             metadata = {"labels": labels, "mean": MEAN, "std": STD, "trained": True}
             write_atomically(path, network_to_onnx(network.architecture, network.weights(), metadata))
             print(path, flush=True)
+        if int8:
+            quantise(path, size_px, images)
 
     with start_workers() as workers:
         workers.map(train, product(sorted(size, reverse=True), range(seeds), parents))
