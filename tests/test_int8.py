@@ -17,6 +17,8 @@ from edgenas.graph.weights import initial_weights
 from edgenas.graph.write import network_to_onnx
 from edgenas.hardware.pricing import Pricer
 from edgenas.hardware.table import load_table
+from edgenas.runs.target import DeviceChoice
+from edgenas.runs.validate import validate
 from edgenas.spaces.carved import CarvedSpace
 from edgenas.spaces.catalogue import PARENTS
 from edgenas.training.module import Network, observe_range, run_op
@@ -87,3 +89,17 @@ def test_int8_is_refused_where_it_cannot_work():
     float_table = REPOSITORY / "tests/released/v1/run/table.json"
     assert "not int8" in edgenas("search", "--precision", "int8", "--table", float_table).refusal
     assert "does not run int8" in edgenas("profile", "--device", "cuda", "--precision", "int8").refusal
+
+
+def test_a_strangers_file_is_validated_at_the_precision_that_it_holds(tmp_path):
+    network, space = calibrated(PARENTS[1], symmetric=False), CarvedSpace(PARENTS[1])
+    plain = space.build(space.smallest(), 5)
+    files = {
+        tmp_path / "a.onnx": network_to_onnx(network.architecture, network.weights()),
+        tmp_path / "b.onnx": network_to_onnx(plain, precision="fp16"),
+        tmp_path / "c.onnx": network_to_onnx(plain),
+    }
+    for path, content in files.items():
+        path.write_bytes(content)
+    models = validate(list(files), DeviceChoice("cpu", precision="int8"), timing_s=0).models
+    assert [model.precision for model in models] == ["int8", "fp16", "fp32"]

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from edgenas.arch.ops import Shape
 from edgenas.errors import UserError
+from edgenas.graph.write import Precision
 
 _LARGEST_BYTES = 1 << 30
 
@@ -28,6 +29,15 @@ class OnnxFile:
             with suppress(ValueError, RecursionError):
                 values[each.key] = json.loads(each.value)
         return values
+
+    @property
+    def precision(self) -> Precision:
+        """The lowest in its graph."""
+        graph = self.model.graph
+        if any(node.op_type in ("QuantizeLinear", "DynamicQuantizeLinear") for node in graph.node):
+            return "int8"
+        half = any(each.data_type == onnx.TensorProto.FLOAT16 for each in graph.initializer)
+        return "fp16" if half else "fp32"
 
     @property
     def image_input(self) -> onnx.ValueInfoProto:

@@ -86,7 +86,7 @@ def validate(
     tests = [_test_images(subject, collection, warnings) if collection else None for subject in subjects]
     with open_target(_searched_device(choice, subjects[0].metadata)) as target:
         bench = target.require_bench()
-        benches = [_bench_of(subject.metadata, bench, choice) for subject in subjects]
+        benches = [_bench_of(subject, bench, choice) for subject in subjects]
         names = [_load(own, subject.file) for own, subject in zip(benches, subjects, strict=True)]
         expected_ms = [
             _expected_ms(each.metadata, own.identity) for own, each in zip(benches, subjects, strict=True)
@@ -157,12 +157,13 @@ def _searched_device(choice: DeviceChoice, metadata: Metadata | None) -> DeviceC
     return replace(choice, device=metadata.device, **(settings | choice.overrides))
 
 
-def _bench_of(metadata: Metadata | None, bench: Bench, choice: DeviceChoice) -> Bench:
-    """A front can mix precisions, and each model then runs at its own."""
-    if not metadata or not metadata.precision:
-        return bench
-    as_searched = not choice.precision and metadata.table.provider == bench.settings.provider
-    return bench.at(metadata.precision) if as_searched or metadata.precision == "int8" else bench
+def _bench_of(subject: _Subject, bench: Bench, choice: DeviceChoice) -> Bench:
+    """Files can mix precisions, and each then runs at its own. TensorRT may run an fp32 one at less."""
+    metadata, precision = subject.metadata, subject.file.precision
+    if precision != "fp32" or bench.settings.provider != "tensorrt":
+        return bench.at(precision)
+    searched = metadata.precision if metadata and metadata.table.provider == "tensorrt" else None
+    return bench.at(searched) if searched and not choice.precision else bench
 
 
 def _load(bench: Bench, file: OnnxFile) -> str:
