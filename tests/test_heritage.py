@@ -1,7 +1,7 @@
 """What a second search on the same parents takes over from the first."""
 
 from dataclasses import replace
-from math import inf
+from math import inf, nan
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ from edgenas.graph.weights import initial_weights
 from edgenas.runs.budgets import Limits
 from edgenas.runs.checkpoints import Checkpoints
 from edgenas.runs.contender import Contender
-from edgenas.runs.heritage import Heritage
+from edgenas.runs.heritage import Heritage, covers
 from edgenas.runs.images import load_images
 from edgenas.runs.request import Request
 from edgenas.runs.rounds import Family, Scored
@@ -94,11 +94,22 @@ def test_veterans_spare_the_audition_unless_others_score_far_better(first):
     assert not second.settled(children, span)
 
 
+def test_children_of_a_tighter_budget_or_of_one_parent_do_not_replace_the_seeds(first):
+    children, family, _ = first
+    dearest = children[-1].log_cost
+    assert covers(children, [family], dearest)
+    assert not covers(children, [family], dearest + 1)
+    assert not covers(children, [family, PricedOnly("large", SPACE, family.images, family.limits)], dearest)
+
+
 def test_nothing_passes_to_another_search_or_back_to_its_own(first):
-    _, family, heritage = first
+    children, family, heritage = first
     others = [{"parent": 2}, {"seed": 1}, {"strategy": "random"}, {"evaluations": 20}, {"count": 2000}]
     for number, difference in enumerate(others):
         assert not heritage(f"other {number}", **difference).candidates([family]), difference
+    heritage("count", evaluations=8).bequeath([], [])
+    heritage("diverged").bequeath([], [replace(contender(children[1], 0), score=Score(nan, 0))])
+    assert len(heritage("unharmed").candidates([family])) == len(children)
     assert not heritage("first").candidates([family])
     (entry,) = cache.entries("children")
     entry.write_bytes(entry.read_bytes()[:100])

@@ -1,6 +1,7 @@
 """int8 networks: their files, their training and their prices."""
 
 from collections import Counter
+from itertools import islice
 
 import numpy as np
 import onnx
@@ -12,11 +13,14 @@ from onnx import numpy_helper
 
 from edgenas.arch import ops
 from edgenas.arch.int8 import to_int8
+from edgenas.arch.work import work_of
 from edgenas.errors import UserError
 from edgenas.graph.weights import initial_weights
 from edgenas.graph.write import network_to_onnx
+from edgenas.hardware import profiler
 from edgenas.hardware.pricing import Pricer
 from edgenas.hardware.table import load_table
+from edgenas.hardware.terms import kind_of
 from edgenas.runs.target import DeviceChoice
 from edgenas.runs.validate import validate
 from edgenas.spaces.carved import CarvedSpace
@@ -103,3 +107,14 @@ def test_a_strangers_file_is_validated_at_the_precision_that_it_holds(tmp_path):
         path.write_bytes(content)
     models = validate(list(files), DeviceChoice("cpu", precision="int8"), timing_s=0).models
     assert [model.precision for model in models] == ["int8", "fp16", "fp32"]
+
+
+def test_the_shortest_int8_profile_meets_every_op_that_a_search_prices():
+    def kinds(networks):
+        return {kind_of(work) for network in networks for block in network.placed for work in work_of(block)}
+
+    random, spaces = np.random.default_rng(1), [*map(CarvedSpace, PARENTS)]
+    uncut = [space.build(space.uncut(96), 5) for space in spaces]
+    children = [space.build(space.sample(random), 5) for space in spaces for _ in range(4)]
+    needed = kinds([*uncut, *children, *(to_int8(each, 1, False) for each in children)])
+    assert not needed - kinds(islice(profiler._mostly_int8(False), profiler.FEWEST_NETWORKS))

@@ -134,7 +134,10 @@ def _mostly_int8(symmetric: bool) -> Iterator[Architecture]:
     for turn in count():
         for network in _carved_networks(turn, random):
             first = int(random.integers(1, len(network.blocks) // 2 + 2))
-            yield to_int8(network, first, symmetric) if random.random() < 0.8 else network
+            if not turn:  # so that even the shortest profile can price every kind of op in both forms
+                yield from (network, to_int8(network, 1, symmetric))
+            else:
+                yield to_int8(network, first, symmetric) if random.random() < 0.8 else network
 
 
 def _plan(networks: int, blocks: bool, settings: Settings) -> list[Subject]:

@@ -1,12 +1,15 @@
 """Keeps a search's scored and trained children, so that the next on the same parents goes on from them."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
+from math import isfinite
 from typing import Any, NamedTuple
 
 from edgenas import cache
+from edgenas.data.splits import set_digest
 from edgenas.files import Record
 from edgenas.graph.weights import Weights
 from edgenas.runs.checkpoints import Checkpoints, parcel, read_parcel
@@ -21,6 +24,7 @@ from edgenas.training.module import Network
 
 _MOST_SCORED = 400  # the surrogate's fit is cubic in them
 _LEAST_SHARE_OF_IMAGES = 0.7  # scores from fewer are too rough for this search
+_FEWEST_TO_COVER, _FEWEST_OF_A_FAMILY, _NEAR_LOG_COST = 16, 3, 0.3
 _MOST_VETERANS = 2 * FINALISTS
 # A veteran has had its training, and has won an audition that a quick score does not show.
 _VETERAN_ERROR_RATIO = 0.85
@@ -41,14 +45,26 @@ class _Children(Record):
     veterans: dict[str, _Veteran] = {}
 
 
-def _key(parents: Sequence[Contender], spaces: Sequence[Space], request: Request) -> str:
-    """A tuned parent's weights stand for the images. Another seed or strategy asks for another search."""
+def _key(parents: Sequence[Contender], spaces: Sequence[Space], images: Images, request: Request) -> str:
+    """Another seed or strategy asks for another search."""
     genes = [(space.genes, space.narrowings) for space in spaces]
-    digest = hashlib.sha256(repr((version("edgenas"), request.seed, request.strategy, genes)).encode())
+    learnt = set_digest(images.both.digests)
+    digest = hashlib.sha256(
+        repr((version("edgenas"), request.seed, request.strategy, genes, learnt)).encode()
+    )
     for parent in parents:
         for array in parent.network.weights().values():
             digest.update(array.tobytes())
     return digest.hexdigest()
+
+
+def covers(inherited: Sequence[Candidate], families: Sequence[Family[Any]], reach: float) -> bool:
+    """Whether a search can start from these, and not from seeds: an earlier budget may have kept them all small."""
+    counts = Counter(each.family for each in inherited)
+    enough = len(inherited) >= _FEWEST_TO_COVER and all(
+        counts[family] >= _FEWEST_OF_A_FAMILY for family in families
+    )
+    return enough and max(each.log_cost for each in inherited) > reach - _NEAR_LOG_COST
 
 
 class Heritage:
@@ -62,10 +78,11 @@ class Heritage:
         request: Request,
         checkpoints: Checkpoints,
     ) -> None:
-        self._key = _key(parents, spaces, request)
+        # A search for a count of children must score them all itself, and may be too slight to pass on.
+        self._key = None if request.evaluations else _key(parents, spaces, images, request)
 
         def stored() -> tuple[_Children, Weights]:
-            path = None if request.evaluations else cache.cached("children", self._key)
+            path = cache.cached("children", self._key) if self._key else None
             found = read_parcel(path, _Children) if path else None
             if found and found[0].scoring_count >= _LEAST_SHARE_OF_IMAGES * images.scoring_count:
                 return found
@@ -101,6 +118,10 @@ class Heritage:
         return replace(finalist, network=network, epochs=veteran.epochs, score=veteran.score)
 
     def bequeath(self, scored: Sequence[Candidate], trained: Sequence[Contender]) -> None:
+        if not self._key:
+            return
+        scored = [each for each in scored if isfinite(each.score.error)]
+        trained = [each for each in trained if isfinite(each.score.error)]
         fresh = {each.name: _Veteran(each.epochs, each.score) for each in trained}
         older = [each for each in self._children.veterans.items() if each[0] not in fresh]
         veterans = dict([*older, *fresh.items()][-_MOST_VETERANS:])

@@ -15,7 +15,7 @@ from edgenas.runs.carved_family import CarvedFamily
 from edgenas.runs.conduct import Findings, Setting
 from edgenas.runs.contender import Contender, measured
 from edgenas.runs.finalists import audition, pick_along, started, train_finalists
-from edgenas.runs.heritage import Heritage
+from edgenas.runs.heritage import Heritage, covers
 from edgenas.runs.images import Images, load_images
 from edgenas.runs.int8_twins import best_twins, in_int8
 from edgenas.runs.results import changed, numbered
@@ -112,9 +112,11 @@ def _search(
     session.begin("carving " + " and ".join(dict.fromkeys(each.outline.parent for each in tuned)))
     if inherited := heritage.candidates(families):
         say(f"Going on from {len(inherited)} children that an earlier search scored.")
-    share = float(np.interp(len(inherited), [0, _ENOUGH_INHERITED], [_SEARCHING, _SEARCHING_AGAIN]))
+    start = inherited if covers(inherited, families, reach(1)) else []
+    share = float(np.interp(len(start), [0, _ENOUGH_INHERITED], [_SEARCHING, _SEARCHING_AGAIN]))
     searching = session.stage("searching", _SEARCHING_FOR_A_COUNT if request.evaluations else share)
-    scored = search_families(families, reach(1), request, session, searching, inherited)
+    scored = search_families(families, reach(1), request, session, searching, start)
+    scored = list({each.name: each for each in inherited + scored}.values())
     if not (candidates := in_int8(scored, limits) if only_int8 else scored):
         raise no_network()
     span = useful_range(candidates, reach(1), request)

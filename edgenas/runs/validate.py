@@ -163,7 +163,8 @@ def _bench_of(subject: _Subject, bench: Bench, choice: DeviceChoice) -> Bench:
     if precision != "fp32" or bench.settings.provider != "tensorrt":
         return bench.at(precision)
     searched = metadata.precision if metadata and metadata.table.provider == "tensorrt" else None
-    return bench.at(searched) if searched and not choice.precision else bench
+    wanted = searched if searched and not choice.precision else bench.settings.precision
+    return bench.at("fp16" if wanted == "int8" else wanted)  # int8 needs ranges in the file
 
 
 def _load(bench: Bench, file: OnnxFile) -> str:
