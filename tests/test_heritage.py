@@ -86,6 +86,15 @@ def test_a_tighter_budget_goes_on_from_the_children_that_keep_it(first):
     assert [third.restored(contender(each, 0)).epochs for each in children[::2]] == [9] + [5] * 8
 
 
+def test_a_much_shorter_search_leaves_veterans_as_they_are(first):
+    children, _, heritage = first
+    veteran, novice = (contender(each, 0) for each in children[:2])
+    short, long = heritage("short", minutes=7), heritage("long", minutes=14)
+    assert short.is_finished(veteran)
+    assert not short.is_finished(novice)
+    assert not long.is_finished(veteran)
+
+
 def test_veterans_spare_the_audition_unless_others_score_far_better(first):
     children, _, heritage = first
     second, span = heritage("second"), (children[0].log_cost, children[-1].log_cost)

@@ -28,12 +28,15 @@ _FEWEST_TO_COVER, _FEWEST_OF_A_FAMILY, _NEAR_LOG_COST = 16, 3, 0.3
 _MOST_VETERANS = 2 * FINALISTS
 # A veteran has had its training, and has won an audition that a quick score does not show.
 _VETERAN_ERROR_RATIO = 0.85
+# A much shorter training than it had cannot mend what a new learning rate breaks.
+_LEAST_SHARE_TO_TRAIN_ON = 0.7
 
 
 class _Veteran(NamedTuple):
-    """`score` dates from before it learnt the images held out for choosing."""
+    """`score` dates from before it learnt the images held out for choosing. `minutes` are its last search's."""
 
     epochs: float
+    minutes: float
     score: Score
 
 
@@ -78,6 +81,7 @@ class Heritage:
         request: Request,
         checkpoints: Checkpoints,
     ) -> None:
+        self._minutes = request.minutes
         # A search for a count of children must score them all itself, and may be too slight to pass on.
         self._key = None if request.evaluations else _key(parents, spaces, images, request)
 
@@ -117,12 +121,16 @@ class Heritage:
         network = Network.on_device(architecture, weights)
         return replace(finalist, network=network, epochs=veteran.epochs, score=veteran.score)
 
+    def is_finished(self, finalist: Contender) -> bool:
+        veteran = self._children.veterans.get(finalist.name)
+        return veteran is not None and self._minutes < _LEAST_SHARE_TO_TRAIN_ON * veteran.minutes
+
     def bequeath(self, scored: Sequence[Candidate], trained: Sequence[Contender]) -> None:
         if not self._key:
             return
         scored = [each for each in scored if isfinite(each.score.error)]
         trained = [each for each in trained if isfinite(each.score.error)]
-        fresh = {each.name: _Veteran(each.epochs, each.score) for each in trained}
+        fresh = {each.name: _Veteran(each.epochs, self._minutes, each.score) for each in trained}
         older = [each for each in self._children.veterans.items() if each[0] not in fresh]
         veterans = dict([*older, *fresh.items()][-_MOST_VETERANS:])
         arrays = self._arrays | {

@@ -143,9 +143,11 @@ def _search(
     uncut = [teacher] if unbeaten and is_member and limits.allow(teacher.price) else []
 
     # Nothing is chosen after this, so the images held out for choosing can now be learnt from.
-    trained = train_finalists(finalists, lesson, student_recipe(request.seed + 1), session)
+    finished = [each for each in finalists if heritage.is_finished(each)]
+    unfinished = [each for each in finalists if each not in finished]
+    trained = train_finalists(unfinished, lesson, student_recipe(request.seed + 1), session)
     heritage.bequeath(scored, [each for each in trained if not each.network.architecture.is_int8])
-    return trained + uncut, list({each.name: each for each in tried + tuned}.values()), scored
+    return finished + trained + uncut, list({each.name: each for each in tried + tuned}.values()), scored
 
 
 def _children_of(parent: Contender, chosen: CarvedSpace, only_relu: bool) -> CarvedSpace:

@@ -13,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from edgenas.allocator import release_freed_memory
 from edgenas.arch import ops
 from edgenas.data.image_set import ImageSet
 from edgenas.spaces.carved import CarvedSpace
@@ -146,6 +147,8 @@ def measure_importance(space: CarvedSpace, network: Network, images: ImageSet) -
             keep_rows(unit.name, trunk)
         kept["features"].append(features.detach())
         kept["logits"].append(logits.detach())
+        if index % 4 == 3:  # the kept rows split the heap's free space, and it would grow by a gigabyte
+            release_freed_memory()
 
     rows_of = {name: torch.cat(parts) for name, parts in kept.items()}
     outcome = _outcome(rows_of["features"], rows_of["logits"])
