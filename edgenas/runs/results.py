@@ -95,9 +95,9 @@ def _timed(results: Sequence[Result], bench: Bench, clock: Clock, limit_ms: floa
     expected_ms = [
         each.model.table_latency_ms if each.model.latency_source != "estimated" else None for each in results
     ]
-    latencies_ms, _ = steady_latencies_ms(
-        bench, names, expected_ms, min(_TIMING_S, clock.seconds / 40), limit_ms
-    )
+    # Short enough for every attempt to fit in the time that a search keeps back.
+    seconds = min(max(clock.seconds / 130, 1), _TIMING_S)
+    latencies_ms, _ = steady_latencies_ms(bench, names, expected_ms, seconds, limit_ms)
     timed = [
         changed(
             result,
