@@ -17,14 +17,15 @@ from edgenas.runs.contender import Contender
 from edgenas.runs.finalists import FINALISTS, pick_along
 from edgenas.runs.images import Images
 from edgenas.runs.request import Request
-from edgenas.runs.rounds import Candidate, Family, Scored
+from edgenas.runs.rounds import FIRST_ROUND, Candidate, Family, Scored
+from edgenas.search.assisted import FEWEST_TO_FIT
 from edgenas.spaces.space import Space
 from edgenas.training.classifier import Score
 from edgenas.training.module import Network
 
 _MOST_SCORED = 400  # the surrogate's fit is cubic in them
 _LEAST_SHARE_OF_IMAGES = 0.7  # scores from fewer are too rough for this search
-_FEWEST_TO_COVER, _FEWEST_OF_A_FAMILY, _NEAR_LOG_COST = 16, 3, 0.3
+_NEAR_LOG_COST = 0.3
 _MOST_VETERANS = 2 * FINALISTS
 # A veteran has had its training, and has won an audition that a quick score does not show.
 _VETERAN_ERROR_RATIO = 0.85
@@ -64,9 +65,7 @@ def _key(parents: Sequence[Contender], spaces: Sequence[Space], images: Images, 
 def covers(inherited: Sequence[Candidate], families: Sequence[Family[Any]], reach: float) -> bool:
     """Whether a search can start from these, and not from seeds: an earlier budget may have kept them all small."""
     counts = Counter(each.family for each in inherited)
-    enough = len(inherited) >= _FEWEST_TO_COVER and all(
-        counts[family] >= _FEWEST_OF_A_FAMILY for family in families
-    )
+    enough = len(inherited) >= FIRST_ROUND and all(counts[family] >= FEWEST_TO_FIT for family in families)
     return enough and max(each.log_cost for each in inherited) > reach - _NEAR_LOG_COST
 
 

@@ -31,7 +31,7 @@ from edgenas.training.machine import Workers
 from edgenas.training.module import Network
 
 FEWEST_EVALUATIONS = 8
-_FIRST_ROUND = 16
+FIRST_ROUND = 16
 _ROUND = 14
 # Training wins back about half of what a quick score lacks, so a network this far down can still be of use.
 _LOWEST_SHARE_OF_BEST = 0.83
@@ -166,7 +166,7 @@ def search_families(
         ]
         # A round keeps every worker of a cluster busy.
         later = max(_ROUND, 2 * session.workers.count)
-        schedule = Schedule(max(_FIRST_ROUND + len(families), later), later, request.evaluations)
+        schedule = Schedule(max(FIRST_ROUND + len(families), later), later, request.evaluations)
         run_strategy(request.strategy, families, pay, Span(ends), schedule, request.seed, clock, known)
         return [each.name for each in scorer.candidates]
 

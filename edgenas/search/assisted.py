@@ -9,7 +9,7 @@ from edgenas.search.problem import Guesser
 from edgenas.search.strategy import Proposal, Strategy
 from edgenas.spaces.genes import Genes
 
-_FEWEST_TO_FIT = 3
+FEWEST_TO_FIT = 3
 _POPULATION = 48
 _GENERATIONS = 12
 _NEW_SEEDS = 4
@@ -21,7 +21,7 @@ class SurrogateAssisted(Strategy):
         proposals: list[Proposal] = []
         figures = []
         for position, ledger in enumerate(self.ledgers):
-            if len(ledger) >= _FEWEST_TO_FIT:
+            if len(ledger) >= FEWEST_TO_FIT:
                 guess = ledger.problem.fit(ledger.genes, ledger.losses)
                 if len(offers := self._offers(ledger, guess)):
                     proposals += [Proposal(position, genes) for genes in offers]
